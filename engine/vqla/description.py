@@ -1,0 +1,53 @@
+"""What a model says about itself. Checkpoints and model files carry the same description."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from vqla.errors import VqlaError
+from vqla.picture import PictureSpec
+
+NOT_VISIBLE = "not-visible"
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    kind: str  # location, state, target, phase, organ or other
+    subject: str | None = None  # the tool that it asks about
+    synonyms: tuple[str, ...] = ()  # other names of the subject
+    answers: tuple[str, ...] = ()  # those that it was taught, and so may give
+    has_box: bool = True
+
+
+@dataclass(frozen=True)
+class Description:
+    architecture: str
+    picture: PictureSpec
+    questions: tuple[Question, ...]
+    answers: tuple[str, ...]
+    credits: str = ""
+    scores: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        questions = tuple(
+            Question(**item | {"synonyms": tuple(item["synonyms"]), "answers": tuple(item["answers"])})
+            for item in fields["questions"]
+        )
+        picture = PictureSpec(**fields["picture"])
+        return cls(
+            **fields | {"picture": picture, "questions": questions, "answers": tuple(fields["answers"])}
+        )
+
+
+def check_format_version(path: Path, found: str, supported: int) -> None:
+    if int(found) > supported:
+        raise VqlaError(
+            f"{path}: has format version {found}, and this vqla reads up to {supported}; upgrade vqla"
+        )

@@ -1,0 +1,49 @@
+"""Checks on the paths that users give, and writes that never leave half a file."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vqla.errors import VqlaError
+
+
+def check_input(path: Path) -> None:
+    if not path.exists():
+        raise VqlaError(f"{path}: no such file; check the path")
+    if path.is_dir():
+        raise VqlaError(f"{path}: is a folder; give a file")
+    if path.is_file() and path.stat().st_size == 0:
+        raise VqlaError(f"{path}: the file is empty; copy it again")
+
+
+def same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse, before any work is done, a path that cannot be written or whose contents would be lost."""
+    if any(same_file(path, other) for other in inputs):
+        raise VqlaError(f"{path}: this command already uses that file; choose another output path")
+    if path.is_dir():
+        raise VqlaError(f"{path}: is a folder; give a file name")
+    if not path.parent.is_dir():
+        raise VqlaError(f"{path}: the folder {path.parent} does not exist; create it first")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise VqlaError(f"{path}: cannot be written; choose another output path")
+    if path.is_file() and not overwrite:
+        raise VqlaError(f"{path}: already exists; add --overwrite to replace it")
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block ends without an error."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        scratch = Path(folder, path.name)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)

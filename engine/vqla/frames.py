@@ -1,0 +1,97 @@
+"""A frame as its source holds it: planes of bytes, and what they mean."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from vqla.errors import VqlaError
+
+MAX_SIDE = 16384
+
+
+@dataclass(frozen=True)
+class PackedFormat:
+    channels: int
+    to_rgb: int | None  # OpenCV's conversion codes
+    to_grey: int
+
+
+PIXEL_FORMATS = {
+    "rgb": PackedFormat(3, None, cv2.COLOR_RGB2GRAY),
+    "bgr": PackedFormat(3, cv2.COLOR_BGR2RGB, cv2.COLOR_BGR2GRAY),
+}
+
+ColourMatrix = Literal["bt601", "bt709", "bt2020"]
+_RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
+
+
+@dataclass(frozen=True)
+class PackedFrame:
+    """One plane of interleaved colours."""
+
+    planes: tuple[np.ndarray]
+    format: PackedFormat
+
+    def grey(self, samples: np.ndarray) -> np.ndarray:
+        """The full-range brightness of samples of the first plane."""
+        return cv2.cvtColor(samples, self.format.to_grey)
+
+    def rgb(self, planes: list[np.ndarray]) -> np.ndarray:
+        """RGB from this frame's planes, once they have been resized to one size."""
+        return planes[0] if self.format.to_rgb is None else cv2.cvtColor(planes[0], self.format.to_rgb)
+
+
+@dataclass(frozen=True)
+class YuvFrame:
+    """A decoder's Y, U and V planes. U and V may be smaller than Y."""
+
+    planes: tuple[np.ndarray, ...]
+    matrix: ColourMatrix
+    full_range: bool
+
+    def grey(self, samples: np.ndarray) -> np.ndarray:
+        return samples if self.full_range else (samples - np.float32(16)) * np.float32(255 / 219)
+
+    def rgb(self, planes: list[np.ndarray]) -> np.ndarray:
+        red, blue = _RED_AND_BLUE_WEIGHTS[self.matrix]
+        green = 1 - red - blue
+        weights = np.array(
+            [
+                [1, 0, 2 * (1 - red)],
+                [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+                [1, 2 * (1 - blue), 0],
+            ]
+        )
+        if not self.full_range:
+            weights *= (255 / 219, 255 / 224, 255 / 224)
+        offsets = -weights @ (0 if self.full_range else 16, 128, 128)
+        return cv2.transform(cv2.merge(planes), np.column_stack([weights, offsets]))
+
+
+Frame = PackedFrame | YuvFrame
+
+
+def frame_from_array(pixels: np.ndarray, pixel_format: str) -> PackedFrame:
+    """Wrap a caller's array without copying it."""
+    if pixel_format not in PIXEL_FORMATS:
+        raise VqlaError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(PIXEL_FORMATS)}")
+    layout = PIXEL_FORMATS[pixel_format]
+    if not isinstance(pixels, np.ndarray):
+        raise VqlaError(f"the frame is a {type(pixels).__name__}; pass a NumPy array of uint8")
+    if pixels.dtype != np.uint8:
+        raise VqlaError(f"the frame's type is {pixels.dtype}; pass uint8, from 0 to 255")
+    if pixels.ndim != 3 or pixels.shape[2] != layout.channels or 0 in pixels.shape:
+        raise VqlaError(
+            f"the frame's shape is {pixels.shape}; {pixel_format} needs (height, width, {layout.channels})"
+        )
+    check_size(pixels.shape[1], pixels.shape[0], "the frame")
+    return PackedFrame((pixels,), layout)
+
+
+def check_size(width: int, height: int, name: str) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise VqlaError(
+            f"{name}: {width}x{height} is over the limit of {MAX_SIDE} pixels a side; scale it down"
+        )

@@ -1,0 +1,30 @@
+"""Reads still images."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from vqla.errors import VqlaError
+from vqla.files import check_input
+from vqla.frames import PackedFrame, check_size, frame_from_array
+
+
+def read_image(path: Path) -> PackedFrame:
+    """The image as a viewer shows it. Pillow, unlike OpenCV, refuses a cut-off file instead of padding it."""
+    check_input(path)
+    try:
+        with Image.open(path) as image:
+            check_size(*image.size, str(path))
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith("I;16"):  # `convert` would clip these to white
+                return _rgb_frame(Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)))
+            return _rgb_frame(image)
+    except UnidentifiedImageError:
+        raise VqlaError(f"{path}: not an image; give a PNG or JPEG, or use `vqla stream` for video") from None
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise VqlaError(f"{path}: cannot be read ({error}); copy or save it again") from None
+
+
+def _rgb_frame(image: Image.Image) -> PackedFrame:
+    return frame_from_array(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), "rgb")

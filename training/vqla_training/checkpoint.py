@@ -1,0 +1,91 @@
+"""Checkpoints: safetensors files that describe themselves."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from vqla import bundled
+from vqla.description import NOT_VISIBLE, Description, Question, check_format_version
+from vqla.errors import VqlaError, first_line
+from vqla.files import atomic_path
+from vqla_training.data.questions import all_answers
+from vqla_training.models import ARCHITECTURES
+from vqla_training.models.answerer import Questioned
+from vqla_training.models.contract import Model, Vocabulary
+from vqla_training.tokens import TokenizedQuestions
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    description: Description
+    text: TokenizedQuestions
+
+    @classmethod
+    def untrained(
+        cls,
+        architecture: str,
+        config: Any,
+        questions: tuple[Question, ...],
+        text: TokenizedQuestions,
+        pretrained: bool,
+    ) -> Self:
+        answers = all_answers(questions)
+        model = _build(architecture, config, answers, text, pretrained)
+        return cls(model, Description(architecture, model.picture, questions, answers), text)
+
+    @classmethod
+    def load(cls, name_or_path: str | Path) -> Self:
+        path = bundled.resolve(name_or_path, bundled.CHECKPOINT)
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                check_format_version(path, metadata["vqla.checkpoint_version"], FORMAT_VERSION)
+                description = Description.from_json(metadata["vqla.description"])
+                text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
+                preset = ARCHITECTURES[description.architecture].presets["full"]
+                config = replace(preset, **json.loads(metadata["vqla.config"]))
+                model = _build(description.architecture, config, description.answers, text, pretrained=False)
+                model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            raise VqlaError(
+                f"{path}: not a whole vqla checkpoint ({first_line(error)}); give a file that vqla-train wrote"
+            ) from None
+        return cls(model.eval(), description, text)
+
+    def save(self, path: Path, half: bool = False) -> None:
+        weights = {
+            name: tensor.to("cpu", torch.float16 if half and _fits_fp16(name, tensor) else None).contiguous()
+            for name, tensor in self.model.state_dict().items()
+        }
+        metadata = {
+            "vqla.checkpoint_version": str(FORMAT_VERSION),
+            "vqla.description": self.description.to_json(),
+            "vqla.config": json.dumps(asdict(self.model.config)),
+            "vqla.text": json.dumps(asdict(self.text)),
+        }
+        with atomic_path(path) as scratch:
+            save_file(weights, scratch, metadata)
+
+    def questioned(self) -> Questioned:
+        return Questioned(self.model, self.description, self.text.tokens)
+
+
+def _fits_fp16(name: str, tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and "running_" not in name  # variances can be out of its range
+
+
+def _build(
+    architecture: str, config: Any, answers: tuple[str, ...], text: TokenizedQuestions, pretrained: bool
+) -> Model:
+    not_visible = answers.index(NOT_VISIBLE) if NOT_VISIBLE in answers else None
+    return ARCHITECTURES[architecture](
+        config, Vocabulary(len(text.vocabulary), len(answers), not_visible), pretrained
+    )

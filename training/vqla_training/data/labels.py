@@ -1,0 +1,87 @@
+"""The form that every data set is read into."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vqla.errors import VqlaError
+
+SPLITS = ("train", "val", "test")
+QUADRANTS = ("left-top", "right-top", "left-bottom", "right-bottom")
+
+Box = tuple[float, float, float, float]
+
+
+class Topic(NamedTuple):
+    """What a question asks, however it is spelled."""
+
+    kind: str
+    subject: str | None
+
+
+@dataclass(frozen=True)
+class LabelledObject:
+    """A box, and what is known about the thing in it. An answer of None is unknown."""
+
+    box: Box  # xyxy in pixels of the frame
+    answers: dict[Topic, str | None]
+
+
+@dataclass
+class LabelledFrame:
+    image: Path
+    split: str
+    objects: list[LabelledObject] = field(default_factory=list)
+    scene: dict[Topic, str] = field(default_factory=dict)  # answers that have no box
+    mask: Path | None = None
+    size: tuple[int, int] | None = None  # the width and height that the labels assume
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    frames: list[LabelledFrame]
+    wording: dict[Topic, str]
+    # Locations are the quadrants of the boxes' centres, so they can be worked out again once a box moves.
+    locations_follow_boxes: bool
+
+    def split(self, name: str) -> list[LabelledFrame]:
+        return [frame for frame in self.frames if frame.split == name]
+
+    def required_split(self, name: str) -> list[LabelledFrame]:
+        if frames := self.split(name):
+            return frames
+        present = ", ".join(split for split in SPLITS if self.split(split))
+        raise VqlaError(f"{self.root}: has no `{name}` frames, only {present}")
+
+
+def quadrant(box: Sequence[float] | np.ndarray) -> str:
+    """The quadrant of the centre of a box in 0..1."""
+    return QUADRANTS[int(box[0] + box[2] >= 1) + 2 * int(box[1] + box[3] >= 1)]
+
+
+def plain_name(name: str) -> str:
+    """One spelling for `Tool-Manipulation`, `Tool_Manipulation` and `tool manipulation`."""
+    return re.sub(r"[\s_-]+", " ", name).strip().lower()
+
+
+def parse_box(cells: Sequence[str]) -> Box:
+    try:
+        x1, y1, x2, y2 = map(float, cells)
+    except ValueError:
+        raise ValueError(f"the box {','.join(cells)!r} is not four numbers") from None
+    if not all(map(math.isfinite, (x1, y1, x2, y2))) or x1 == x2 or y1 == y2:
+        raise ValueError(f"the box {','.join(cells)!r} has no area")
+    return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+
+
+def read_label_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise VqlaError(f"{path}: is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,43 @@
+"""Works out the questions and answers that a data set's `train` split can teach."""
+
+from collections import defaultdict
+
+from vqla.description import NOT_VISIBLE, Question
+from vqla.errors import VqlaError
+from vqla_training.data.labels import QUADRANTS, Dataset, Topic, plain_name
+from vqla_training.data.synonyms import synonyms_of
+
+KIND_ORDER = ("location", "state", "target", "phase", "organ")
+
+
+def taught_questions(dataset: Dataset) -> tuple[Question, ...]:
+    answers: defaultdict[Topic, set[str]] = defaultdict(set)
+    boxless: set[Topic] = set()
+    spelling = {plain_name(name): name for name in QUADRANTS}
+    for frame in dataset.required_split("train"):
+        boxless.update(frame.scene)
+        for known in (frame.scene, *(item.answers for item in frame.objects)):
+            for topic, answer in known.items():
+                if topic.kind == "location" and dataset.locations_follow_boxes:
+                    answers[topic].update(QUADRANTS)
+                elif answer:
+                    answers[topic].add(spelling.setdefault(plain_name(answer), answer))
+    if not answers:
+        raise VqlaError(f"{dataset.root}: the `train` frames have no labels; see docs/data.md")
+
+    subjects = {topic.subject for topic in answers if topic.subject}
+    return tuple(
+        Question(
+            text=dataset.wording[topic],
+            kind=topic.kind,
+            subject=topic.subject,
+            synonyms=synonyms_of(topic.subject, subjects) if topic.subject else (),
+            answers=(*sorted(answers[topic]), *([NOT_VISIBLE] if topic.subject else [])),
+            has_box=topic not in boxless,
+        )
+        for topic in sorted(answers, key=lambda topic: (KIND_ORDER.index(topic.kind), topic.subject or ""))
+    )
+
+
+def all_answers(questions: tuple[Question, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(answer for question in questions for answer in question.answers))

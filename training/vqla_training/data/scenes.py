@@ -1,0 +1,114 @@
+"""A labelled frame as a model sees it: the prepared picture, with boxes in 0..1 of it."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from vqla.borders import Rectangle
+from vqla.description import Question
+from vqla.errors import VqlaError
+from vqla.frames import PackedFrame
+from vqla.images import read_image
+from vqla.picture import PictureSpec, prepare
+from vqla_training.data.labels import LabelledFrame, Topic, quadrant
+from vqla_training.geometry import iou
+
+
+class Fact(NamedTuple):
+    """One right reply to a question."""
+
+    answer: str | None  # None: the tool is there, but this answer is not labelled
+    box: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Scene:
+    picture: np.ndarray  # uint8 [h, w, 3]
+    boxes: np.ndarray  # [N, 4], one per object
+    answers: list[dict[Topic, str | None]]  # one per object
+    scene_answers: dict[Topic, str]
+    owners: np.ndarray | None = None  # uint8 [h, w]: 1 + the index of the object at each pixel, or 0
+
+    def facts(self, question: Question, locations_follow_boxes: bool) -> list[Fact] | None:
+        """The right replies: none if the tool is absent, and None if the labels do not say."""
+        topic = Topic(question.kind, question.subject)
+        if topic in self.scene_answers:
+            return [Fact(self.scene_answers[topic], None)]
+        from_box = topic.kind == "location" and locations_follow_boxes
+        facts = [
+            Fact(quadrant(box) if from_box else known[topic], box)
+            for box, known in zip(self.boxes, self.answers, strict=True)
+            if topic in known
+        ]
+        if facts:
+            return facts
+        in_view = any(other.subject == topic.subject for known in self.answers for other in known)
+        return [] if topic.subject and not in_view else None
+
+
+def read_frame(labels: LabelledFrame) -> PackedFrame:
+    frame = read_image(labels.image)
+    height, width = frame.planes[0].shape[:2]
+    if labels.size not in (None, (width, height)):
+        raise VqlaError(
+            f"{labels.image}: is {width}x{height}, but its labels are for {labels.size}; use the labelled frames"
+        )
+    return frame
+
+
+def make_scene(labels: LabelledFrame, picture: np.ndarray, area: Rectangle) -> Scene:
+    boxes = area.to_fractions(np.reshape([item.box for item in labels.objects], (-1, 4))).clip(0, 1)
+    if (boxes[:, 2:] <= boxes[:, :2]).any():
+        raise VqlaError(
+            f"{labels.image}: has a box that lies outside the picture; correct or remove its label"
+        )
+    return Scene(picture, boxes, [item.answers for item in labels.objects], labels.scene)
+
+
+def load_scenes(frames: Sequence[LabelledFrame], spec: PictureSpec) -> list[Scene]:
+    """Prepare every frame once. The pictures live in a scratch file, so a set may be larger than memory."""
+    with tempfile.TemporaryFile() as file:
+        pictures = np.memmap(file, np.uint8, "w+", shape=(len(frames), spec.height, spec.width, 3))
+    scenes = []
+    for labels, picture in zip(frames, np.asarray(pictures), strict=True):
+        frame = read_frame(labels)
+        picture[:], area = prepare(frame, spec)
+        scene = make_scene(labels, picture, area)
+        scenes.append(replace(scene, owners=_owners(labels, frame, scene, area)))
+    return scenes
+
+
+def _owners(labels: LabelledFrame, frame: PackedFrame, scene: Scene, area: Rectangle) -> np.ndarray | None:
+    """Give each box the pixels of the mask value whose extent fits it best. None if a box has none."""
+    if labels.mask is None:
+        return None
+    with Image.open(labels.mask) as image:
+        mask = np.asarray(image if image.mode == "P" else image.convert("L"))
+    if mask.shape != frame.planes[0].shape[:2]:
+        raise VqlaError(f"{labels.mask}: is not the size of {labels.image}; correct or remove the mask")
+    height, width = scene.picture.shape[:2]
+    mask = mask[area.top : area.bottom, area.left : area.right]
+    mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+    owners = np.zeros_like(mask)
+    # Large boxes go first, so that a small one inside them keeps its own pixels.
+    for index in np.argsort(-np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1)):
+        left, top, right, bottom = (scene.boxes[index] * ((width, height) * 2)).round().astype(int)
+        window = np.s_[top : bottom + 1, left : right + 1]
+        candidates = [mask[window] == value for value in np.unique(mask[window]) if value]
+        if not candidates:
+            return None
+        fits = [iou(extent(pixels), np.array([0.0, 0, 1, 1])) for pixels in candidates]
+        owners[window][candidates[int(np.argmax(fits))]] = index + 1
+    return owners
+
+
+def extent(pixels: np.ndarray) -> np.ndarray:
+    """The box in 0..1 around the true pixels."""
+    left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
+    return np.array([left, top, left + width, top + height]) / (pixels.shape[::-1] * 2)

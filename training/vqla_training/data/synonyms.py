@@ -1,0 +1,21 @@
+"""Other names of instruments. Shortened names need no entry: the engine accepts those that are unique."""
+
+# The names in a group mean the same instrument.
+GROUPS = (
+    ("clipper", "clip applier", "clip applicator"),
+    ("grasper", "grasping forceps"),
+    ("hook", "hook electrode", "cautery hook", "hook cautery", "monopolar hook", "diathermy hook", "l hook"),
+    ("irrigator", "suction", "suction irrigator", "suction irrigation", "aspirator", "sucker"),
+    ("specimen bag", "retrieval bag", "specimen retrieval bag", "endobag", "endo bag", "specimen pouch"),
+    ("bipolar", "bipolar forceps", "bipolar grasper"),
+    ("scissors", "shears"),
+    ("monopolar curved scissors", "monopolar shears", "hot shears", "mcs"),
+    ("large needle driver", "large needle holder", "lnd"),
+    ("prograsp forceps", "pro grasp forceps", "pro grasp", "prograsp grasper"),
+    ("ultrasound probe", "ultrasound transducer"),
+)
+
+
+def synonyms_of(subject: str, subjects: set[str]) -> tuple[str, ...]:
+    """The subject's other names, less any that the data set gives to a tool of its own."""
+    return tuple(name for group in GROUPS if subject in group for name in group if name not in subjects)

@@ -1,0 +1,44 @@
+"""Overlaps of xyxy boxes. Each function takes NumPy arrays or tensors, and broadcasts over leading axes."""
+
+from typing import TypeVar
+
+import numpy as np
+from torch import Tensor
+
+Boxes = TypeVar("Boxes", np.ndarray, Tensor)
+
+TINY_AREA = 1e-7
+
+
+def area(boxes: Boxes) -> Boxes:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def _overlap_sides(first: Boxes, second: Boxes) -> Boxes:
+    """The width and height of the overlap, negative where there is a gap."""
+    return first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])
+
+
+def _overlap_and_union(first: Boxes, second: Boxes) -> tuple[Boxes, Boxes]:
+    sides = _overlap_sides(first, second).clip(min=0)
+    overlap = sides[..., 0] * sides[..., 1]
+    return overlap, area(first) + area(second) - overlap + TINY_AREA
+
+
+def iou(first: Boxes, second: Boxes) -> Boxes:
+    overlap, union = _overlap_and_union(first, second)
+    return overlap / union
+
+
+def generalized_iou(first: Boxes, second: Boxes) -> Boxes:
+    overlap, union = _overlap_and_union(first, second)
+    sides = first[..., 2:].clip(min=second[..., 2:]) - first[..., :2].clip(max=second[..., :2])
+    hull = sides[..., 0] * sides[..., 1] + TINY_AREA
+    return overlap / union - (hull - union) / hull
+
+
+def published_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The papers' "mIoU" of boxes in 0..1: it adds 1 to every side and never clips the overlap at zero."""
+    overlap = (_overlap_sides(first, second) + 1).prod(-1)
+    areas = [(boxes[..., 2:] - boxes[..., :2] + 1).prod(-1) for boxes in (first, second)]
+    return overlap / (areas[0] + areas[1] - overlap)

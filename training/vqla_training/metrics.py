@@ -1,0 +1,111 @@
+"""The scores of a model's replies, and the blind baseline that stands beside them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vqla.description import NOT_VISIBLE, Question
+from vqla_training.data.labels import plain_name
+from vqla_training.data.scenes import Fact
+from vqla_training.geometry import iou, published_iou
+
+Truth = list[list[list[Fact] | None]]  # by frame, then by question; see `Scene.facts`
+
+
+class Reply(NamedTuple):
+    forced: str  # the best answer other than not-visible
+    box: np.ndarray  # in 0..1, also when the tool is said to be absent
+    delivered: str | None  # what the user is told; None if the frame got no answers
+
+
+class Pair(NamedTuple):
+    question: Question
+    facts: list[Fact]
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class Scores:
+    accuracy: float
+    macro_f: float
+    miou: float | None  # None for questions without a box
+    published_miou: float | None
+
+
+def score(questions: Sequence[Question], truth: Truth, replies: Sequence[Sequence[Reply]]) -> dict[str, Any]:
+    """Scores for each kind of question: over all tools, and under `tools` for each."""
+    pairs = [
+        Pair(question, facts, reply)
+        for frame_facts, frame_replies in zip(truth, replies, strict=True)
+        for question, facts, reply in zip(questions, frame_facts, frame_replies, strict=True)
+        if facts is not None
+    ]
+    report = {}
+    for kind in dict.fromkeys(question.kind for question in questions):
+        of_kind = [pair for pair in pairs if pair.question.kind == kind]
+        tools = [question.subject for question in questions if question.kind == kind and question.subject]
+        report[kind] = _score_group(of_kind) | {
+            "tools": {
+                tool: _score_group([pair for pair in of_kind if pair.question.subject == tool])
+                for tool in tools
+            }
+        }
+    return report
+
+
+def blind_replies(questions: Sequence[Question], training_truth: Truth) -> list[Reply]:
+    """Each question's commonest training answer and median box, whatever the frame shows."""
+    replies = []
+    for column in range(len(questions)):
+        known = [facts for row in training_truth if (facts := row[column]) is not None]
+        facts = [fact for group in known for fact in group]
+        answers = Counter(fact.answer for fact in facts if fact.answer).most_common(1)
+        boxes = [fact.box for fact in facts if fact.box is not None]
+        answer = answers[0][0] if answers else NOT_VISIBLE
+        replies.append(Reply(answer, np.median(boxes, axis=0) if boxes else np.zeros(4), answer))
+    return replies
+
+
+def macro_f(truths: Sequence[str], guesses: Sequence[str]) -> float:
+    """The mean F-score over the classes that occur in either list."""
+    hits = Counter(truth for truth, guess in zip(truths, guesses, strict=True) if truth == guess)
+    return float(np.mean([2 * hits[name] / count for name, count in Counter([*truths, *guesses]).items()]))
+
+
+def _score_group(pairs: list[Pair]) -> dict[str, Any]:
+    scorable = [pair for pair in pairs if len(pair.facts) == 1 and pair.facts[0].answer]
+    return {
+        "count": len(scorable),
+        "forced": vars(_score_answers(scorable, forced=True)) if scorable else None,
+        "delivered": vars(_score_answers(scorable, forced=False)) if scorable else None,
+        "presence_count": sum(pair.question.subject is not None for pair in pairs),
+        "presence_f1": _presence_f1(pair for pair in pairs if pair.question.subject),
+    }
+
+
+def _score_answers(pairs: list[Pair], forced: bool) -> Scores:
+    truths = [plain_name(str(pair.facts[0].answer)) for pair in pairs]
+    guesses = [
+        plain_name(pair.reply.forced if forced else pair.reply.delivered or NOT_VISIBLE) for pair in pairs
+    ]
+    overlaps: list[float | None] = [None, None]
+    if pairs[0].facts[0].box is not None:
+        true_boxes = np.array([pair.facts[0].box for pair in pairs])
+        boxes = np.array([pair.reply.box for pair in pairs])
+        given = np.array([forced or _says_visible(pair.reply) for pair in pairs])
+        overlaps = [float((measure(boxes, true_boxes) * given).mean()) for measure in (iou, published_iou)]
+    return Scores(float(np.mean(np.array(truths) == guesses)), macro_f(truths, guesses), *overlaps)
+
+
+def _presence_f1(pairs: Iterable[Pair]) -> float | None:
+    """None where the tool is never in view, and so untested."""
+    counts = Counter((bool(pair.facts), _says_visible(pair.reply)) for pair in pairs)
+    hits, misses, false_alarms = counts[True, True], counts[True, False], counts[False, True]
+    return 2 * hits / (2 * hits + misses + false_alarms) if hits + misses else None
+
+
+def _says_visible(reply: Reply) -> bool:
+    return reply.delivered not in (NOT_VISIBLE, None)

@@ -1,0 +1,69 @@
+"""A model with everything around it that defines a result. Export traces this, and scoring runs it."""
+
+from collections.abc import Sequence
+
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vqla.description import Description
+from vqla_training.data.batches import Targets
+from vqla_training.models.contract import Model
+
+FORBIDDEN = -1e4  # as a logit: impossible, yet finite in FP16
+FAINTEST_DETAIL = 1.5  # grey levels of mean deviation, at which the signal is 0.5
+
+
+class Questioned(nn.Module):
+    """A model and the questions that it is taught. Calling it gives the training loss."""
+
+    def __init__(self, model: Model, description: Description, tokens: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.model = model
+        taught = [
+            [answer in question.answers for answer in description.answers]
+            for question in description.questions
+        ]
+        self.allowed = nn.Buffer(torch.where(torch.tensor(taught), 0.0, FORBIDDEN), persistent=False)
+        self.tokens = nn.Buffer(torch.tensor(tokens), persistent=False)
+        self.mean = nn.Buffer(torch.tensor(IMAGENET_DEFAULT_MEAN).view(3, 1, 1) * 255, persistent=False)
+        self.scale = nn.Buffer(1 / torch.tensor(IMAGENET_DEFAULT_STD).view(3, 1, 1) / 255, persistent=False)
+
+    def normalise(self, pictures: Tensor) -> Tensor:
+        return (pictures.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+
+    def forward(self, pictures: Tensor, targets: Targets) -> Tensor:
+        prediction = self.model(
+            self.normalise(pictures), self.model.encode_questions(self.tokens), self.allowed
+        )
+        with torch.autocast(pictures.device.type, enabled=False):
+            return self.model.loss(prediction, targets)
+
+
+class Answerer(nn.Module):
+    """The model file's graph: a picture and rows of the question table in; probabilities, boxes, signal out."""
+
+    def __init__(self, questioned: Questioned) -> None:
+        super().__init__()
+        self.questioned = questioned
+        self.eval()
+        with torch.no_grad():
+            self.table = nn.Buffer(questioned.model.encode_questions(questioned.tokens))
+
+    def forward(self, picture: Tensor, questions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        picture = picture.float()[None]
+        probabilities, boxes = self.answer(picture, questions)
+        return probabilities[0], boxes[0], _signal(picture)
+
+    def answer(self, pictures: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
+        frames = self.questioned.normalise(pictures)
+        prediction = self.questioned.model(frames, self.table[questions], self.questioned.allowed[questions])
+        return prediction.logits.softmax(-1), prediction.boxes.clamp(0, 1)
+
+
+def _signal(picture: Tensor) -> Tensor:
+    """Near 0 for a picture of one colour, even a noisy one, and near 1 for a picture with any detail."""
+    patches = F.avg_pool2d(picture.permute(0, 3, 1, 2), 16)
+    detail = (patches - patches.mean((2, 3), keepdim=True)).abs().mean((2, 3)).amax(1)
+    return detail / (detail + FAINTEST_DETAIL)

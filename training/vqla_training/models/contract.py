@@ -1,0 +1,55 @@
+"""The two steps that every model has. Training, scoring and export know nothing else about a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from vqla.picture import PictureSpec
+from vqla_training.data.batches import Targets
+
+PAD_TOKEN = 0
+QUESTION_TOKENS = 25
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The sizes that a model takes from its data."""
+
+    tokens: int
+    answers: int
+    not_visible: int | None  # that answer's number, if it is taught
+
+
+class Prediction(NamedTuple):
+    logits: Tensor  # [B, Q, A]
+    boxes: Tensor  # [B, Q, 4], xyxy in 0..1
+    details: Any = None  # whatever else the model's own loss needs
+
+
+class Model(nn.Module, ABC):
+    """Built as `Model(config, vocabulary, pretrained)`, where `config` is a dataclass like its presets."""
+
+    presets: ClassVar[Mapping[str, Any]]
+    int8_modules: ClassVar[tuple[str, ...]]  # the submodules that an INT8 export quantises
+    config: Any
+    picture: PictureSpec
+
+    @abstractmethod
+    def encode_questions(self, tokens: Tensor) -> Tensor:
+        """[Q, QUESTION_TOKENS] -> [Q, E]. Runs once, at export."""
+
+    @abstractmethod
+    def forward(self, frames: Tensor, encoded: Tensor, allowed: Tensor) -> Prediction:
+        """Normalised frames [B, 3, h, w] and encoded questions [Q, E]. Each frame's work is done once.
+
+        `allowed` [Q, A] is added to the logits: 0 for the answers that a question was taught.
+        """
+
+    @abstractmethod
+    def loss(self, prediction: Prediction, targets: Targets) -> Tensor: ...
+
+    def fold(self) -> None:
+        """Merge weights for inference, in place. The model cannot be trained or saved afterwards."""

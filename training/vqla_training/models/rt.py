@@ -1,0 +1,194 @@
+"""vqla-rt: a question picks out places on a stride-16 map, and the box and the answer are read there."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vqla.picture import PictureSpec
+from vqla_training.data.batches import Targets
+from vqla_training.geometry import iou
+from vqla_training.models.backbones import create_backbone
+from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Vocabulary
+from vqla_training.models.rt_loss import Places, place_loss
+
+STRIDE = 16
+FILTERS = 5  # a question's filters: one for how well a place fits, and four for the sides of its box
+POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
+
+
+@dataclass(frozen=True)
+class Config:
+    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    # The stem, the first stage and the depthwise filters hold few weights, yet take two thirds of a CPU step.
+    freeze_slow_layers: bool = True
+    height: int = 256
+    width: int = 320
+    channels: int = 128
+    depth: int = 2  # residual layers on each of the two maps
+    dropout: float = 0.2
+
+
+class Features(NamedTuple):
+    places: Tensor  # [B, P, C]
+    scene: Tensor  # [B, C]
+
+
+class VqlaRt(Model):
+    presets: ClassVar = {
+        "full": Config(),
+        "tiny": Config(
+            "test_efficientnet",
+            freeze_slow_layers=False,
+            height=96,
+            width=128,
+            channels=48,
+            depth=1,
+            dropout=0,
+        ),
+    }
+    int8_modules = ("trunk",)
+
+    def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
+        super().__init__()
+        self.config, self.not_visible = config, vocabulary.not_visible
+        self.picture = PictureSpec(config.height, config.width, "linear")
+        channels = config.channels
+        self.trunk = Trunk(config, pretrained)
+        # Summing over words makes the questions about one tool look in the same places.
+        self.words = nn.EmbeddingBag(
+            vocabulary.tokens, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN
+        )
+        nn.init.normal_(self.words.weight, std=0.02)
+        self.side_filters = nn.Linear(channels, 4)
+        nn.init.normal_(self.side_filters.weight, std=0.01)
+        nn.init.constant_(self.side_filters.bias, -1.5)
+        self.fit_bias = nn.Parameter(torch.tensor(-4.0))
+        self.presence = nn.Parameter(torch.tensor([2.0, 1.0]))  # scale and shift of the best fit
+        self.read_features = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * channels, channels))
+        self.read_position = nn.Linear(2 * len(POSITION_FREQUENCIES), channels)
+        self.classifier = nn.Sequential(
+            nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, vocabulary.answers)
+        )
+        rows, columns = config.height // STRIDE, config.width // STRIDE
+        centres = torch.cartesian_prod(
+            (torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns
+        )
+        self.centres = nn.Buffer(centres.flip(1), persistent=False)  # [P, 2], x then y
+        self.frequencies = nn.Buffer(torch.tensor(POSITION_FREQUENCIES), persistent=False)
+
+    def encode_questions(self, tokens: Tensor) -> Tensor:
+        return self.words(tokens)
+
+    def forward(self, frames: Tensor, encoded: Tensor, allowed: Tensor) -> Prediction:
+        fine, coarse = self.trunk(frames)
+        with torch.autocast(frames.device.type, enabled=False):  # boxes need more than 8 bits
+            features = Features(fine.flatten(2).transpose(1, 2).float(), coarse.float().mean((2, 3)))
+            filters, meaning = encoded.split([FILTERS * self.config.channels, self.config.channels], dim=1)
+            places = self._search(features, filters)
+            weights = self._around_best(places)  # [B, Q, P]
+            boxes = (weights[:, :, None] @ places.boxes)[:, :, 0].clamp(0, 1)
+            logits = self._answer(features, weights.detach(), boxes.detach(), meaning) + allowed
+            presence = places.fit.amax(-1) * self.presence[0] + self.presence[1]
+            return Prediction(self._with_not_visible(logits, presence, allowed), boxes, (places, presence))
+
+    def loss(self, prediction: Prediction, targets: Targets) -> Tensor:
+        return place_loss(prediction, targets, self.centres, self.not_visible)
+
+    def _search(self, features: Features, filters: Tensor) -> Places:
+        responses = filters.reshape(-1, self.config.channels) @ features.places.transpose(1, 2)
+        responses = responses.unflatten(1, (-1, FILTERS))  # [B, Q, FILTERS, P]
+        # Most of a box is the same whichever question asks, so questions only adjust it.
+        sides = self.side_filters(features.places)[:, None] + 0.1 * responses[:, :, 1:].transpose(2, 3)
+        before, after = F.softplus(sides).chunk(2, dim=-1)
+        boxes = torch.cat([self.centres - before, self.centres + after], dim=-1)
+        return Places(responses[:, :, 0] + self.fit_bias, boxes)
+
+    def _around_best(self, places: Places) -> Tensor:
+        """Weights of the places that see the same thing as the best one, so two tools are never blended."""
+        best = places.fit.argmax(-1)[..., None, None].expand(-1, -1, 1, 4)
+        agreement = (iou(places.boxes, places.boxes.gather(2, best)) - 0.4).clamp(1e-6, 0.3)
+        return (2 * places.fit + agreement.log()).softmax(-1)
+
+    def _answer(self, features: Features, weights: Tensor, boxes: Tensor, meaning: Tensor) -> Tensor:
+        local = weights @ features.places
+        seen = torch.cat([local, features.scene[:, None].expand_as(local)], dim=-1)
+        offset = (boxes[..., :2] + boxes[..., 2:]) / 2 - 0.5
+        position = torch.tanh(offset[..., None] * self.frequencies).flatten(2)
+        return self.classifier(self.read_features(seen) + 2 * self.read_position(position) + 4 * meaning)
+
+    def _with_not_visible(self, logits: Tensor, presence: Tensor, allowed: Tensor) -> Tensor:
+        """Logits whose softmax gives not-visible the chance of absence, and shares the rest out."""
+        if self.not_visible is None:
+            return logits
+        slot = torch.arange(logits.shape[-1], device=logits.device) == self.not_visible
+        answers = logits.masked_fill(slot, -1e4).log_softmax(-1)
+        return torch.where(slot, allowed - presence[..., None], answers)
+
+
+class Trunk(nn.Module):
+    """The backbone, and a neck that gives every place a view of the whole picture."""
+
+    def __init__(self, config: Config, pretrained: bool) -> None:
+        super().__init__()
+        backbone = create_backbone(config.backbone, pretrained)
+        self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
+        # A last stage of one layer only widens the map for the classifier.
+        stages = list(backbone.blocks)
+        self.stages = nn.ModuleList(stages[:-1] if "mobilenet" in config.backbone else stages)
+        depthwise = [
+            layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1
+        ]
+        self.frozen = [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []
+        for module in self.frozen:
+            module.requires_grad_(False)
+
+        self.eval()  # measuring the maps must not move the norms' statistics
+        with torch.no_grad():
+            widths = [
+                level.shape[1] for level in self._levels(torch.zeros(1, 3, config.height, config.width))
+            ]
+        channels = config.channels
+        self.from_stride_8 = _layer(widths[0], channels, kernel=2, stride=2)
+        self.from_stride_16 = _layer(widths[1], channels, kernel=1)
+        self.from_stride_32 = _layer(widths[2], channels, kernel=1)
+        self.coarse = nn.ModuleList(_layer(channels, channels, dilation=1 + n) for n in range(config.depth))
+        self.fine = nn.ModuleList(_layer(channels, channels) for _ in range(config.depth))
+        self.project = nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), nn.BatchNorm2d(channels))
+        self.train()
+
+    def train(self, mode: bool = True) -> "Trunk":
+        super().train(mode)
+        for module in self.frozen:
+            module.eval()
+        return self
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        stride_8, stride_16, stride_32 = self._levels(frames)
+        coarse = self.from_stride_32(stride_32)
+        for layer in self.coarse:
+            coarse = coarse + layer(coarse)
+        fine = (
+            self.from_stride_8(stride_8)
+            + self.from_stride_16(stride_16)
+            + F.interpolate(coarse, scale_factor=2)
+        )
+        for layer in self.fine:
+            fine = fine + layer(fine)
+        return self.project(fine), coarse
+
+    def _levels(self, frames: Tensor) -> list[Tensor]:
+        """The last map of each of the three smallest sizes."""
+        levels, current = {}, self.stem(frames)
+        for stage in self.stages:
+            current = stage(current)
+            levels[current.shape[-1]] = current
+        return list(levels.values())[-3:]
+
+
+def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
+    padding = (kernel - 1) // 2 * dilation
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -1,0 +1,78 @@
+"""The settings of a training run, and the recipes that hold them."""
+
+import tomllib
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vqla.errors import VqlaError
+from vqla_training.data.augment import Augmentation
+from vqla_training.models import ARCHITECTURES
+
+RECIPES = Path(__file__).parent / "recipes"
+
+Record = TypeVar("Record", bound=Any)
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = "vqla-rt"
+    preset: str = "full"
+    epochs: int = 60
+    batch_size: int = 16  # frames for each process
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.05
+    averaged_share: float = 0.05  # the saved weights are a moving average over about this share of the steps
+    seed: int = 0
+    precision: str = "no"  # Accelerate's mixed precision
+    credits: str = ""
+    config: dict[str, Any] = field(default_factory=dict)  # changes to the preset
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    def __post_init__(self) -> None:
+        _check_choice("model", self.model, ARCHITECTURES)
+        _check_choice("preset", self.preset, ARCHITECTURES[self.model].presets)
+        _check_choice("precision", self.precision, ("no", "bf16", "fp16"))
+        for name in ("epochs", "batch_size", "learning_rate", "averaged_share"):
+            if not getattr(self, name) > 0:
+                raise VqlaError(f"{name} is {getattr(self, name)}; it must be above 0")
+        if self.seed < 0:
+            raise VqlaError(f"seed is {self.seed}; it must be 0 or more")
+
+    def model_config(self) -> Any:
+        return _changed(ARCHITECTURES[self.model].presets[self.preset], self.config)
+
+
+def load_settings(recipe: str | None, changes: dict[str, Any]) -> Settings:
+    """The defaults, changed by a recipe (a name or a TOML file), and then by `changes`."""
+    settings = Settings()
+    if recipe is not None:
+        named = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+        path = named.get(recipe, Path(recipe))
+        if not path.is_file():
+            raise VqlaError(f"{recipe}: no such recipe; use {', '.join(named)} or the path of a TOML file")
+        try:
+            settings = _changed(settings, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except (ValueError, VqlaError) as error:
+            raise VqlaError(f"{path}: {error}") from None
+    return _changed(settings, changes)
+
+
+def _changed(record: Record, changes: dict[str, Any]) -> Record:
+    checked = {}
+    for name, value in changes.items():
+        _check_choice("setting", name, [item.name for item in fields(record)])
+        current = getattr(record, name)
+        if isinstance(current, Augmentation) and isinstance(value, dict):
+            value = _changed(current, value)
+        elif (type(current), type(value)) in ((float, int), (tuple, list)):
+            value = type(current)(value)
+        if type(value) is not type(current):
+            raise VqlaError(f"{name} is {value!r}; give a value like {current!r}")
+        checked[name] = value
+    return replace(record, **checked)
+
+
+def _check_choice(name: str, value: str, choices: Any) -> None:
+    if value not in choices:
+        raise VqlaError(f"unknown {name} {value!r}; use one of {', '.join(choices)}")

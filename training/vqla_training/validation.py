@@ -1,0 +1,56 @@
+"""Scores each epoch on `val`, and chooses the one to keep."""
+
+from statistics import fmean
+from typing import Any
+
+from vqla.description import Description
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data.labels import Dataset
+from vqla_training.data.scenes import load_scenes
+from vqla_training.evaluation import replies_of, run_answerer, truth_of
+from vqla_training.metrics import score
+from vqla_training.models.answerer import Answerer
+
+# With less, the best score on `val` is mostly luck.
+FEWEST_PAIRS = 150
+LEAST_SHARE_OF_TOOLS = 0.5
+
+
+class Validation:
+    def __init__(self, dataset: Dataset, description: Description) -> None:
+        frames, self.questions = dataset.split("val"), description.questions
+        self.scenes = load_scenes(frames, description.picture) if frames else []
+        self.truth = truth_of(self.scenes, self.questions, dataset)
+        locations = [column for column, question in enumerate(self.questions) if question.kind == "location"]
+        scorable = [column for row in self.truth for column in locations if len(row[column] or ()) == 1]
+        tools = len(set(scorable))
+        self.can_choose = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(locations)
+        self.plan = (
+            f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: "
+            + (
+                "its best epoch is kept."
+                if self.can_choose
+                else "too few to choose by, so the last epoch is kept."
+            )
+        )
+
+    def judge(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:
+        """An epoch's scores, their mean (`merit`), and whether it replaces the epoch chosen so far."""
+        if not self.scenes:
+            return {"val": None, "merit": None, "chosen": True}
+        device = next(checkpoint.model.parameters()).device
+        outputs = run_answerer(Answerer(checkpoint.questioned().to(device)), (s.picture for s in self.scenes))
+        report = score(
+            self.questions, self.truth, [replies_of(each, checkpoint.description) for each in outputs]
+        )
+        scores = {
+            kind: {name: group[name] for name in ("count", "forced", "presence_f1")}
+            for kind, group in report.items()
+        }
+        merit = None
+        if (location := scores.get("location")) and location["count"]:
+            merit = fmean(
+                [location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"]]
+            )
+        chosen = not self.can_choose or all(merit >= entry["merit"] for entry in history)
+        return {"val": scores, "merit": merit, "chosen": chosen}

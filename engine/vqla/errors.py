@@ -1,8 +1,10 @@
 """The product's own errors, and how a command reports them."""
 
+import argparse
 import os
 import sys
 from collections.abc import Callable
+from typing import NoReturn
 
 
 class VqlaError(Exception):
@@ -11,6 +13,11 @@ class VqlaError(Exception):
 
 class QuestionError(VqlaError):
     """Typed text that is not one of the model's questions."""
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
 
 
 def first_line(error: BaseException) -> str:

@@ -39,9 +39,19 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
 
 
 @contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """A failed write, such as to a full disk, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block ends without an error."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+    with naming_errors(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         scratch = Path(folder, path.name)
         yield scratch
         with scratch.open("rb+") as file:

@@ -1,6 +1,7 @@
 """A frame as its source holds it: planes of bytes, and what they mean."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import cv2
@@ -55,19 +56,30 @@ class YuvFrame:
         return samples if self.full_range else (samples - np.float32(16)) * np.float32(255 / 219)
 
     def rgb(self, planes: list[np.ndarray]) -> np.ndarray:
-        red, blue = _RED_AND_BLUE_WEIGHTS[self.matrix]
-        green = 1 - red - blue
-        weights = np.array(
-            [
-                [1, 0, 2 * (1 - red)],
-                [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
-                [1, 2 * (1 - blue), 0],
-            ]
-        )
-        if not self.full_range:
-            weights *= (255 / 219, 255 / 224, 255 / 224)
-        offsets = -weights @ (0 if self.full_range else 16, 128, 128)
-        return cv2.transform(cv2.merge(planes), np.column_stack([weights, offsets]))
+        return cv2.transform(cv2.merge(planes), _yuv_to_rgb(self.matrix, self.full_range))
+
+
+@cache
+def _yuv_to_rgb(matrix: ColourMatrix, full_range: bool) -> np.ndarray:
+    """[3, 4]: the weights of Y, U and V, then an offset."""
+    red, blue = _RED_AND_BLUE_WEIGHTS[matrix]
+    green = 1 - red - blue
+    weights = np.array(
+        [
+            [1, 0, 2 * (1 - red)],
+            [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+            [1, 2 * (1 - blue), 0],
+        ]
+    )
+    if not full_range:
+        weights *= (255 / 219, 255 / 224, 255 / 224)
+    return np.column_stack([weights, -weights @ (0 if full_range else 16, 128, 128)])
+
+
+def rgb_to_yuv(rgb: np.ndarray, matrix: ColourMatrix) -> np.ndarray:
+    """An RGB image as interleaved, limited-range YUV."""
+    inverse = np.linalg.inv(np.vstack([_yuv_to_rgb(matrix, False), (0, 0, 0, 1)]))
+    return cv2.transform(rgb, inverse[:3])
 
 
 Frame = PackedFrame | YuvFrame

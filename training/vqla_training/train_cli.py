@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from vqla.errors import run_command
+from vqla.errors import ArgumentParser, run_command
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
+    parser = ArgumentParser(
         prog="vqla-train",
         description="Train a model on labelled frames. For several devices or machines, start it with "
         "`accelerate launch -m vqla_training.train_cli`.",

@@ -2,16 +2,16 @@
 
 # The names in a group mean the same instrument.
 GROUPS = (
-    ("clipper", "clip applier", "clip applicator"),
+    ("clipper", "clip applier", "clip applicator", "applier"),
     ("grasper", "grasping forceps"),
     ("hook", "hook electrode", "cautery hook", "hook cautery", "monopolar hook", "diathermy hook", "l hook"),
     ("irrigator", "suction", "suction irrigator", "suction irrigation", "aspirator", "sucker"),
     ("specimen bag", "retrieval bag", "specimen retrieval bag", "endobag", "endo bag", "specimen pouch"),
     ("bipolar", "bipolar forceps", "bipolar grasper"),
     ("scissors", "shears"),
-    ("monopolar curved scissors", "monopolar shears", "hot shears", "mcs"),
-    ("large needle driver", "large needle holder", "lnd"),
-    ("prograsp forceps", "pro grasp forceps", "pro grasp", "prograsp grasper"),
+    ("monopolar curved scissors", "monopolar shears", "shears", "hot shears", "mcs"),
+    ("large needle driver", "large needle holder", "needle holder", "lnd"),
+    ("prograsp forceps", "pro grasp forceps", "pro grasp"),
     ("ultrasound probe", "ultrasound transducer"),
 )
 

@@ -53,13 +53,9 @@ class Answerer(nn.Module):
 
     def forward(self, picture: Tensor, questions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         picture = picture.float()[None]
-        probabilities, boxes = self.answer(picture, questions)
-        return probabilities[0], boxes[0], _signal(picture)
-
-    def answer(self, pictures: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
-        frames = self.questioned.normalise(pictures)
-        prediction = self.questioned.model(frames, self.table[questions], self.questioned.allowed[questions])
-        return prediction.logits.softmax(-1), prediction.boxes.clamp(0, 1)
+        encoded, allowed = (rows.index_select(0, questions) for rows in (self.table, self.questioned.allowed))
+        prediction = self.questioned.model(self.questioned.normalise(picture), encoded, allowed)
+        return prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), _signal(picture)
 
 
 def _signal(picture: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -51,5 +52,6 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor: ...
 
-    def fold(self) -> None:
-        """Merge weights for inference, in place. The model cannot be trained or saved afterwards."""
+    def folded(self) -> AbstractContextManager[None]:
+        """Within this block the model may use merged weights that give the same outputs faster."""
+        return nullcontext()

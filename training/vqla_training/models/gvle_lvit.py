@@ -3,6 +3,8 @@
 Submodules are named as in their checkpoints.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -84,8 +86,13 @@ class GvleLvit(Model):
             min=1
         )
 
-    def fold(self) -> None:
-        self.embeddings.fold()
+    @contextmanager
+    def folded(self) -> Iterator[None]:
+        self.embeddings.folded = self.embeddings.fold()
+        try:
+            yield
+        finally:
+            self.embeddings.folded = None
 
 
 class GatedEmbeddings(nn.Module):
@@ -130,13 +137,14 @@ class GatedEmbeddings(nn.Module):
         return self.LayerNorm(fused.reshape(-1, QUESTION_TOKENS, self.visual_projection.out_features))
 
     @torch.no_grad()
-    def fold(self) -> None:
+    def fold(self) -> nn.Linear:
         """The projection and the image's matrix are both linear, so one smaller matrix does both."""
         matrix = self.gated_linear["weights_hidden2"].unflatten(1, (QUESTION_TOKENS, -1))
         weight = (matrix @ self.visual_projection.weight).flatten(1)
-        self.folded = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-        self.folded.weight = nn.Parameter(weight)
-        self.folded.bias = nn.Parameter(matrix.sum(1) @ (self.visual_projection.bias + self._visual_offset()))
+        folded = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+        folded.weight = nn.Parameter(weight)
+        folded.bias = nn.Parameter(matrix.sum(1) @ (self.visual_projection.bias + self._visual_offset()))
+        return folded
 
     def _visual_offset(self) -> Tensor:
         return self.visual_position_embeddings.weight[0] + self.visual_token_type_embeddings.weight[1]

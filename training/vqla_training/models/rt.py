@@ -22,7 +22,7 @@ POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
 @dataclass(frozen=True)
 class Config:
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
-    # The stem, the first stage and the depthwise filters hold few weights, yet take two thirds of a CPU step.
+    # The stem, the first stage and the depthwise filters hold few weights, yet are slow to train on CPUs.
     freeze_slow_layers: bool = True
     height: int = 256
     width: int = 320
@@ -141,6 +141,9 @@ class Trunk(nn.Module):
         depthwise = [
             layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1
         ]
+        for layer in depthwise:
+            if layer.stride != (1, 1):
+                layer.__class__ = Float32Conv
         self.frozen = [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []
         for module in self.frozen:
             module.requires_grad_(False)
@@ -186,6 +189,14 @@ class Trunk(nn.Module):
             current = stage(current)
             levels[current.shape[-1]] = current
         return list(levels.values())[-3:]
+
+
+class Float32Conv(nn.Conv2d):
+    """On CPUs, the gradient of a strided depthwise convolution is twenty times slower in bfloat16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.to(self.weight.dtype)).to(input.dtype)
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:

@@ -1,0 +1,155 @@
+"""Frames a second, one frame at a time, beside the paper's model in the same run. Needs no data."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+import torch
+from paper_model import PaperModel
+
+from vqla import Engine, Session, VqlaError, bundled
+from vqla.backends import BACKENDS
+from vqla.drawings import Clip
+from vqla.errors import ArgumentParser, run_command
+from vqla.frames import frame_from_array
+from vqla.picture import PictureSpec, prepare
+
+WIDTH, HEIGHT = 1280, 1024
+DISTINCT_FRAMES = 16  # more bytes than a processor's cache holds, as with live video
+QUESTIONS = 6
+ROUNDS = 5  # the contenders take turns, so that a noisy machine slows all alike
+BASELINE = "gvle-lvit, eager PyTorch FP32"
+
+Step = Callable[[np.ndarray], object]
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="fps.py", description=__doc__)
+    parser.add_argument("--model", action="append", help="may be repeated (default: both bundled models)")
+    parser.add_argument("--seconds", type=float, default=5, help="of timing for each row")
+    parser.add_argument(
+        "--baseline-preset", choices=("full", "tiny"), default="full", help="tiny is for tests"
+    )
+    parser.add_argument("--json", action="store_true")
+    args = parser.parse_args()
+
+    def command() -> None:
+        report = benchmark(args.model or bundled.SURGICAL_MODELS, args.seconds, args.baseline_preset)
+        print(json.dumps(report, indent=2) if args.json else format_table(report))
+
+    run_command(parser.prog, command)
+
+
+def benchmark(models: list[str] | tuple[str, ...], seconds: float, preset: str) -> dict[str, Any]:
+    clip = Clip(width=WIDTH, height=HEIGHT)
+    frames = [clip.draw(19 * number)[0] for number in range(DISTINCT_FRAMES)]
+    paper = PaperModel(preset)
+    rows: dict[str, dict[str, Any]] = {BASELINE: {"answers": 1, "same_weights": True}}
+    steps: dict[str, Step] = {BASELINE: paper}
+    skipped = []
+    with tempfile.TemporaryDirectory() as folder:
+        exports = [paper.export(Path(folder), precision) for precision in ("fp32", "int8")]
+        for model, count in [*((path, 1) for path in exports), *((name, QUESTIONS) for name in models)]:
+            for backend in BACKENDS:
+                try:
+                    engine = Engine(model, backend=backend)
+                except VqlaError as error:
+                    skipped.append(str(error))
+                    continue
+                session = engine.session([question.text for question in engine.questions[:count]])
+                label = "gvle-lvit" if model in exports else Path(model).name
+                name = f"{label}, {backend} {engine.model.precision.upper()}"
+                steps[name] = _call(session)
+                rows[name] = {
+                    "answers": len(session.questions),
+                    "same_weights": model in exports,
+                    "stage_shares": stage_shares(
+                        session, engine.model.description.picture, frames, seconds / ROUNDS
+                    ),
+                }
+    for name, times in time_in_turns(steps, frames, seconds).items():
+        rows[name] |= {
+            "fps": len(times) / sum(times),
+            "median_ms": 1000 * float(np.median(times)),
+            "p99_ms": 1000 * float(np.percentile(times, 99)),
+        }
+    for row in rows.values():
+        row["speed_up"] = row["fps"] / rows[BASELINE]["fps"]
+    return {"hardware": hardware(), "baseline_preset": preset, "rows": rows, "skipped": skipped}
+
+
+def _call(session: Session) -> Step:
+    return lambda frame: session(frame, pixel_format="rgb")
+
+
+def time_in_turns(steps: dict[str, Step], frames: list[np.ndarray], seconds: float) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    source = cycle(frames)
+    for _ in range(ROUNDS):
+        for name, step in steps.items():
+            time.sleep(min(0.2, seconds))  # the previous runtime's threads stop spinning
+            step(next(source))
+            deadline = (now := time.perf_counter()) + seconds / ROUNDS
+            while (started := now) < deadline:
+                step(next(source))
+                times[name].append((now := time.perf_counter()) - started)
+    return times
+
+
+def stage_shares(
+    session: Session, spec: PictureSpec, frames: list[np.ndarray], seconds: float
+) -> dict[str, float]:
+    spans: list[np.ndarray] = []
+    for frame in cycle(frames):
+        started = time.perf_counter()
+        picture, area = prepare(frame_from_array(frame, "rgb"), spec)
+        prepared = time.perf_counter()
+        outputs = session.infer(picture)
+        inferred = time.perf_counter()
+        session.result(outputs, area)
+        spans.append(np.diff([started, prepared, inferred, time.perf_counter()]))
+        if len(spans) >= 3 and spans[-1].sum() * len(spans) > seconds:
+            break
+    medians = np.median(spans, axis=0)
+    return dict(zip(("prepare", "infer", "result"), (medians / medians.sum()).tolist(), strict=True))
+
+
+def hardware() -> dict[str, Any]:
+    return {
+        "processor": openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip(),
+        "cores": os.cpu_count(),
+        "pytorch_threads": torch.get_num_threads(),
+        **{package: version(package) for package in ("torch", "openvino")},
+    }
+
+
+def format_table(report: dict[str, Any]) -> str:
+    lines = [
+        ", ".join(f"{name} {value}" for name, value in report["hardware"].items()),
+        f"{WIDTH}x{HEIGHT} bytes in, answers out; gvle-lvit is at its {report['baseline_preset']} size.",
+        "",
+        f"{'':34}answers       FPS  median ms   p99 ms  speed-up  prepare / infer / result",
+    ]
+    for name, row in report["rows"].items():
+        shares = " / ".join(f"{share:.0%}" for share in row.get("stage_shares", {}).values())
+        lines.append(
+            f"{name:34}{row['answers']:7}{row['fps']:10.1f}{row['median_ms']:11.2f}{row['p99_ms']:9.2f}"
+            f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'} {shares}"
+        )
+    lines += [
+        "",
+        "* compares two different models. The gvle-lvit rows are the speed-up with the same weights.",
+    ]
+    return "\n".join(lines + [f"Skipped: {reason}" for reason in report["skipped"]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from vqla.cli import main
+
+main()

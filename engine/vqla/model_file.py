@@ -1,0 +1,46 @@
+"""The model file: standard ONNX whose metadata describes it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from vqla.description import Description, check_format_version
+from vqla.errors import VqlaError
+
+FORMAT_VERSION = 1
+INPUTS = ("picture", "questions")
+OUTPUTS = ("probabilities", "boxes", "signal")
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: Description
+    precision: str
+    weights_sha256: str
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if path.suffix == ".safetensors":
+            raise VqlaError(f"{path}: is a checkpoint; make a model file from it with vqla-export")
+        try:
+            model = onnx.load(path, format="protobuf", load_external_data=False)
+            metadata = {entry.key: entry.value for entry in model.metadata_props}
+            check_format_version(path, metadata["vqla.format_version"], FORMAT_VERSION)
+            description = Description.from_json(metadata["vqla.description"])
+            return cls(path, description, metadata["vqla.precision"], metadata["vqla.weights_sha256"])
+        except (DecodeError, KeyError, ValueError, TypeError):
+            raise VqlaError(
+                f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote"
+            ) from None
+
+    def metadata(self) -> dict[str, str]:
+        return {
+            "vqla.format_version": str(FORMAT_VERSION),
+            "vqla.description": self.description.to_json(),
+            "vqla.precision": self.precision,
+            "vqla.weights_sha256": self.weights_sha256,
+        }

@@ -1,0 +1,81 @@
+"""Checkpoint to model file. The file appears only once it has been shown to agree with the checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from vqla import Engine, VqlaError
+from vqla.backends import BACKENDS
+from vqla.description import Description
+from vqla.drawings import Clip
+from vqla.files import atomic_path
+from vqla.frames import frame_from_array
+from vqla.picture import PictureSpec, prepare
+from vqla_export import graph
+from vqla_export.agreement import LIMITS, Agreement, compare
+from vqla_export.int8 import quantize
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data.labels import Dataset
+from vqla_training.data.scenes import load_scenes
+from vqla_training.evaluation import run_answerer
+from vqla_training.models.answerer import Answerer
+
+CALIBRATION_FRAMES = 192
+COMPARED_FRAMES = 64
+
+
+def export(
+    checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset | None = None
+) -> dict[str, Agreement]:
+    """Write `path`, and say how well it agrees on each back end."""
+    spec = checkpoint.description.picture
+    if dataset is None:
+        calibration = compared = drawn_pictures(spec, 8)
+    else:
+        frames = dataset.required_split("train")
+        chosen = np.random.default_rng(0).permutation(len(frames))[: CALIBRATION_FRAMES + COMPARED_FRAMES]
+        pictures = [scene.picture for scene in load_scenes([frames[index] for index in chosen], spec)]
+        calibration, compared = pictures[:CALIBRATION_FRAMES], pictures[-COMPARED_FRAMES:]
+
+    answerer = Answerer(checkpoint.questioned())
+    expected = list(run_answerer(answerer, compared))
+    with atomic_path(path) as scratch:
+        write_model(checkpoint.description, answerer, scratch, precision, calibration)
+        agreements = {}
+        for backend in BACKENDS:
+            session = Engine(scratch, backend=backend).session()
+            agreement = compare(
+                expected, [session.infer(picture) for picture in compared], checkpoint.description
+            )
+            if not agreement.meets(LIMITS[precision]):
+                raise VqlaError(
+                    f"{path}: not written, since on {backend} it disagrees with the checkpoint ({agreement})"
+                    + (
+                        "; calibrate on the model's own data, or export without --int8"
+                        if precision == "int8"
+                        else ""
+                    )
+                )
+            agreements[backend] = agreement
+    return agreements
+
+
+def write_model(
+    description: Description,
+    answerer: Answerer,
+    path: Path,
+    precision: str,
+    calibration: Sequence[np.ndarray],
+) -> None:
+    model = answerer.questioned.model
+    with model.folded():
+        traced = graph.trace(answerer, description)
+    if precision == "int8":
+        traced = quantize(traced, model.int8_modules, calibration, len(description.questions))
+    graph.save(traced, description, precision, path)
+
+
+def drawn_pictures(spec: PictureSpec, count: int) -> list[np.ndarray]:
+    clip = Clip()
+    return [prepare(frame_from_array(clip.draw(37 * number)[0], "rgb"), spec)[0] for number in range(count)]

@@ -1,0 +1,61 @@
+"""Traces a checkpoint into an ONNX graph, and makes a graph into a model file."""
+
+import ast
+import hashlib
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+
+from vqla.description import Description
+from vqla.model_file import INPUTS, OUTPUTS, ModelFile
+from vqla_training.models.answerer import Answerer
+
+OPSET = 20
+
+
+def trace(answerer: Answerer, description: Description) -> onnx.ModelProto:
+    picture = torch.zeros(description.picture.height, description.picture.width, 3, dtype=torch.uint8)
+    rows = torch.zeros(3, dtype=torch.int32)  # the tracer takes an axis of length 1 for a constant
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            answerer,
+            (picture, rows),
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            dynamic_shapes=(None, {0: "Q"}),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    return program.model_proto
+
+
+def nodes_within(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[onnx.NodeProto]:
+    """The nodes that were traced from these submodules of the model."""
+    prefixes = tuple(f"questioned.model.{name}." for name in modules)
+    return [
+        node
+        for node in graph.graph.node
+        for entry in node.metadata_props
+        if entry.key == "pkg.torch.onnx.name_scopes"
+        and any(f"{scope}.".startswith(prefixes) for scope in ast.literal_eval(entry.value))
+    ]
+
+
+def save(graph: onnx.ModelProto, description: Description, precision: str, path: Path) -> None:
+    """Write the graph with its description, and without the tracer's notes, which hold local paths."""
+    body = graph.graph
+    for part in (graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    weights = hashlib.sha256()
+    for tensor in body.initializer:
+        weights.update(tensor.SerializeToString())
+    onnx.helper.set_model_props(
+        graph, ModelFile(path, description, precision, weights.hexdigest()).metadata()
+    )
+    onnx.save(graph, path, format="protobuf")

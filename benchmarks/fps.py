@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import openvino
 import torch
-from paper_model import PaperModel
 
+from paper_model import PaperModel
 from vqla import Engine, Session, VqlaError, bundled
 from vqla.backends import BACKENDS
 from vqla.drawings import Clip
@@ -35,9 +35,7 @@ def main() -> None:
     parser = ArgumentParser(prog="fps.py", description=__doc__)
     parser.add_argument("--model", action="append", help="may be repeated (default: both bundled models)")
     parser.add_argument("--seconds", type=float, default=5, help="of timing for each row")
-    parser.add_argument(
-        "--baseline-preset", choices=("full", "tiny"), default="full", help="tiny is for tests"
-    )
+    parser.add_argument("--baseline-preset", choices=("full", "tiny"), default="full", help="tiny is for tests")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
@@ -48,7 +46,7 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-def benchmark(models: list[str] | tuple[str, ...], seconds: float, preset: str) -> dict[str, Any]:
+def benchmark(models: Sequence[str], seconds: float, preset: str) -> dict[str, Any]:
     clip = Clip(width=WIDTH, height=HEIGHT)
     frames = [clip.draw(19 * number)[0] for number in range(DISTINCT_FRAMES)]
     paper = PaperModel(preset)
@@ -57,23 +55,22 @@ def benchmark(models: list[str] | tuple[str, ...], seconds: float, preset: str) 
     skipped = []
     with tempfile.TemporaryDirectory() as folder:
         exports = [paper.export(Path(folder), precision) for precision in ("fp32", "int8")]
-        for model, count in [*((path, 1) for path in exports), *((name, QUESTIONS) for name in models)]:
+        for model in [*map(str, exports), *models]:
+            same_weights = Path(model) in exports
             for backend in BACKENDS:
                 try:
                     engine = Engine(model, backend=backend)
                 except VqlaError as error:
                     skipped.append(str(error))
                     continue
-                session = engine.session([question.text for question in engine.questions[:count]])
-                label = "gvle-lvit" if model in exports else Path(model).name
+                session = engine.session([question.text for question in engine.questions[:QUESTIONS]])
+                label = "gvle-lvit" if same_weights else Path(model).name
                 name = f"{label}, {backend} {engine.model.precision.upper()}"
                 steps[name] = _call(session)
                 rows[name] = {
                     "answers": len(session.questions),
-                    "same_weights": model in exports,
-                    "stage_shares": stage_shares(
-                        session, engine.model.description.picture, frames, seconds / ROUNDS
-                    ),
+                    "same_weights": same_weights,
+                    "stage_shares": stage_shares(session, engine.model.description.picture, frames, seconds / ROUNDS),
                 }
     for name, times in time_in_turns(steps, frames, seconds).items():
         rows[name] |= {
@@ -104,9 +101,7 @@ def time_in_turns(steps: dict[str, Step], frames: list[np.ndarray], seconds: flo
     return times
 
 
-def stage_shares(
-    session: Session, spec: PictureSpec, frames: list[np.ndarray], seconds: float
-) -> dict[str, float]:
+def stage_shares(session: Session, spec: PictureSpec, frames: list[np.ndarray], seconds: float) -> dict[str, float]:
     spans: list[np.ndarray] = []
     for frame in cycle(frames):
         started = time.perf_counter()

@@ -23,17 +23,13 @@ class PaperModel:
     def __init__(self, preset: str) -> None:
         torch.manual_seed(0)
         config = ARCHITECTURES["gvle-lvit"].presets[preset]
-        self._checkpoint = Checkpoint.untrained(
-            "gvle-lvit", config, (QUESTION,), tokenize([QUESTION.text]), False
-        )
+        self._checkpoint = Checkpoint.untrained("gvle-lvit", config, (QUESTION,), tokenize([QUESTION.text]), False)
         self._questioned = self._checkpoint.questioned().eval()
 
     @torch.no_grad()
     def __call__(self, frame: np.ndarray) -> tuple[int, list[float]]:
         questioned, model = self._questioned, self._checkpoint.model
-        picture = Image.fromarray(frame).resize(
-            (model.picture.width, model.picture.height), Image.Resampling.BILINEAR
-        )
+        picture = Image.fromarray(frame).resize((model.picture.width, model.picture.height), Image.Resampling.BILINEAR)
         frames = questioned.normalise(torch.from_numpy(np.array(picture))[None]).contiguous()
         prediction = model(frames, model.encode_questions(questioned.tokens), questioned.allowed)
         return int(prediction.logits.argmax()), prediction.boxes.flatten().tolist()

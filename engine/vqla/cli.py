@@ -27,12 +27,10 @@ def main(argv: list[str] | None = None) -> None:
     run_command("vqla", lambda: args.command(args))
 
 
-def _parser() -> argparse.ArgumentParser:
-    model = argparse.ArgumentParser(add_help=False)
-    model.add_argument(
-        "-m", "--model", required=True, metavar="M", help="robotic, laparoscopic or a model file"
-    )
-    asking = argparse.ArgumentParser(add_help=False, parents=[model])
+def _parser() -> ArgumentParser:
+    model = ArgumentParser(add_help=False)
+    model.add_argument("-m", "--model", required=True, metavar="M", help="robotic, laparoscopic or a model file")
+    asking = ArgumentParser(add_help=False, parents=[model])
     asking.add_argument(
         "-q",
         "--question",
@@ -42,12 +40,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     asking.add_argument("--backend", choices=BACKENDS, help="default: the fastest that works here")
     asking.add_argument("--threads", type=int, metavar="N", help="the most cores that inference may use")
-    writing = argparse.ArgumentParser(add_help=False)
+    writing = ArgumentParser(add_help=False)
     writing.add_argument("--overwrite", action="store_true", help="replace existing outputs")
 
-    parser = ArgumentParser(
-        prog="vqla", description="Answer questions about surgical video, with a box for each."
-    )
+    parser = ArgumentParser(prog="vqla", description="Answer questions about surgical video, with a box for each.")
     parser.add_argument("--version", action="version", version=version("vqla"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -63,16 +59,10 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("--json", action="store_true", help="print a line of JSON for each image")
     ask.set_defaults(command=_ask)
 
-    video = commands.add_parser(
-        "stream", parents=[asking, writing], help="answer about every frame of a video"
-    )
+    video = commands.add_parser("stream", parents=[asking, writing], help="answer about every frame of a video")
     video.add_argument("source", type=Path, metavar="SOURCE")
-    video.add_argument(
-        "--jsonl", type=Path, metavar="FILE", help="a line for each frame; - is standard output"
-    )
-    video.add_argument(
-        "-o", "--output", type=Path, metavar="VIDEO", help="H.264 with the answers drawn on it"
-    )
+    video.add_argument("--jsonl", type=Path, metavar="FILE", help="a line for each frame; - is standard output")
+    video.add_argument("-o", "--output", type=Path, metavar="VIDEO", help="H.264 with the answers drawn on it")
     video.set_defaults(command=_stream)
     return parser
 

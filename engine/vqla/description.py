@@ -41,13 +41,9 @@ class Description:
             for item in fields["questions"]
         )
         picture = PictureSpec(**fields["picture"])
-        return cls(
-            **fields | {"picture": picture, "questions": questions, "answers": tuple(fields["answers"])}
-        )
+        return cls(**fields | {"picture": picture, "questions": questions, "answers": tuple(fields["answers"])})
 
 
 def check_format_version(path: Path, found: str, supported: int) -> None:
     if int(found) > supported:
-        raise VqlaError(
-            f"{path}: has format version {found}, and this vqla reads up to {supported}; upgrade vqla"
-        )
+        raise VqlaError(f"{path}: has format version {found}, and this vqla reads up to {supported}; upgrade vqla")

@@ -99,9 +99,7 @@ class Clip:
         time = float(number / self.rate)
         away = abs(np.cos(np.pi * time / 5.5)) ** 8  # 1 as the right hand changes tools
         wave = np.sin(time * np.array([0.9, 1.3, 0.7, 2.4, 1.1, 0.8, 4.0]))
-        left = Pose(
-            "grasper", 0.22 + 0.08 * wave[0], 0.48 + 0.26 * wave[1], 0.3 * wave[2], 0.17, max(0, wave[3])
-        )
+        left = Pose("grasper", 0.22 + 0.08 * wave[0], 0.48 + 0.26 * wave[1], 0.3 * wave[2], 0.17, max(0, wave[3]))
         right = Pose(
             "scissors" if time % 11 < 5.5 else "hook",
             0.74 + 0.06 * wave[4] + 0.6 * away,

@@ -95,15 +95,11 @@ def frame_from_array(pixels: np.ndarray, pixel_format: str) -> PackedFrame:
     if pixels.dtype != np.uint8:
         raise VqlaError(f"the frame's type is {pixels.dtype}; pass uint8, from 0 to 255")
     if pixels.ndim != 3 or pixels.shape[2] != layout.channels or 0 in pixels.shape:
-        raise VqlaError(
-            f"the frame's shape is {pixels.shape}; {pixel_format} needs (height, width, {layout.channels})"
-        )
+        raise VqlaError(f"the frame's shape is {pixels.shape}; {pixel_format} needs (height, width, {layout.channels})")
     check_size(pixels.shape[1], pixels.shape[0], "the frame")
     return PackedFrame((pixels,), layout)
 
 
 def check_size(width: int, height: int, name: str) -> None:
     if max(width, height) > MAX_SIDE:
-        raise VqlaError(
-            f"{name}: {width}x{height} is over the limit of {MAX_SIDE} pixels a side; scale it down"
-        )
+        raise VqlaError(f"{name}: {width}x{height} is over the limit of {MAX_SIDE} pixels a side; scale it down")

@@ -34,9 +34,7 @@ def match_question(text: str, questions: Sequence[Question]) -> int:
         return _match(words, questions)
     except _RefusalError as refusal:
         nearest = ", ".join(f'"{question.text}"' for question in _nearest(words, questions))
-        raise QuestionError(
-            f"the model cannot answer {text!r}: {refusal}. It knows, for example, {nearest}"
-        ) from None
+        raise QuestionError(f"the model cannot answer {text!r}: {refusal}. It knows, for example, {nearest}") from None
 
 
 def _words(text: str) -> list[str]:

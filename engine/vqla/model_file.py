@@ -33,9 +33,7 @@ class ModelFile:
             description = Description.from_json(metadata["vqla.description"])
             return cls(path, description, metadata["vqla.precision"], metadata["vqla.weights_sha256"])
         except (DecodeError, KeyError, ValueError, TypeError):
-            raise VqlaError(
-                f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote"
-            ) from None
+            raise VqlaError(f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote") from None
 
     def metadata(self) -> dict[str, str]:
         return {

@@ -58,9 +58,7 @@ class Overlay:
             _label(canvas, note, (0, 0), NOTE_COLOUR, size, taken)
         for tag in tags:
             left, top = (tag.box * scale)[:2].astype(int).tolist()
-            _label(
-                canvas, "\n".join([tag.name, *tag.lines]), (left, top), self._colours[tag.name], size, taken
-            )
+            _label(canvas, "\n".join([tag.name, *tag.lines]), (left, top), self._colours[tag.name], size, taken)
 
     def _arrange(self, result: Result, width: int) -> tuple[list[_Tag], list[str]]:
         """The answers that have a box, grouped by it, and notes for all else."""
@@ -72,11 +70,7 @@ class Overlay:
             name, line = question.subject or question.kind, f"{answer.answer} {answer.confidence:.0%}"
             if answer.box_xyxy is not None:
                 box = np.array(answer.box_xyxy)
-                near = (
-                    tag
-                    for tag in tags
-                    if tag.name == name and abs(tag.box - box).max() < SAME_BOX_SHARE * width
-                )
+                near = (tag for tag in tags if tag.name == name and abs(tag.box - box).max() < SAME_BOX_SHARE * width)
                 if (tag := next(near, None)) is None:
                     tags.append(tag := _Tag(name, box, []))
                 tag.lines.append(f"on {line}" if question.kind == "target" else line)
@@ -128,9 +122,7 @@ def _ink(line: str, size: int) -> np.ndarray:
     """A line of text as the share of light that is left at each pixel."""
     font, padding = _font(size), size // 3
     image = Image.new("L", ((int(font.getlength(line)) // 2 + padding + 1) * 2, round(size * 0.65) * 2), 255)
-    ImageDraw.Draw(image).text(
-        (padding, image.height / 2), line, 0, font, anchor="lm", stroke_width=size / 60
-    )
+    ImageDraw.Draw(image).text((padding, image.height / 2), line, 0, font, anchor="lm", stroke_width=size / 60)
     return np.asarray(image, np.float32) / 255
 
 

@@ -54,9 +54,7 @@ REASONS = {
 }
 
 # A short name keeps the last word of the full one, since a needle is not a needle driver; these also stand alone.
-NAMING_WORDS = frozenset(
-    {"prograsp", "bipolar", "monopolar", "ultrasound", "maryland", "cadiere", "harmonic"}
-)
+NAMING_WORDS = frozenset({"prograsp", "bipolar", "monopolar", "ultrasound", "maryland", "cadiere", "harmonic"})
 
 # Real words a letter away from a known one, which are therefore not typos.
 NOT_TYPOS = frozenset(

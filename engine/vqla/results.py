@@ -58,9 +58,7 @@ def choose_answers(probabilities: np.ndarray, answers: Sequence[str]) -> tuple[n
     return best, np.where(probabilities[..., not_visible] > 0.5, not_visible, best)
 
 
-def make_result(
-    outputs: Outputs, area: Rectangle, questions: Sequence[Question], answers: Sequence[str]
-) -> Result:
+def make_result(outputs: Outputs, area: Rectangle, questions: Sequence[Question], answers: Sequence[str]) -> Result:
     if not outputs.has_signal:
         return Result("no-signal", [])
     _, given = choose_answers(outputs.probabilities, answers)
@@ -75,9 +73,7 @@ def make_result(
                 round(confidence, 4),
                 tuple(box) if question.has_box and answers[number] != NOT_VISIBLE else None,
             )
-            for question, number, confidence, box in zip(
-                questions, given.tolist(), confidences, boxes, strict=True
-            )
+            for question, number, confidence, box in zip(questions, given.tolist(), confidences, boxes, strict=True)
         ],
     )
 

@@ -95,8 +95,6 @@ class _Outputs:
     def write(self, item: tuple[int, TimedFrame, Result]) -> None:
         number, (frame, time_s), result = item
         if self._video:
-            self._video.write(
-                frame, time_s, lambda canvas: self._overlay.draw(canvas, result, frame.planes[0].shape)
-            )
+            self._video.write(frame, time_s, lambda canvas: self._overlay.draw(canvas, result, frame.planes[0].shape))
         if self._lines:
             self._lines.write(result.to_json(number, time_s) + "\n")

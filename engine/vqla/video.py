@@ -32,11 +32,9 @@ class VideoReader:
         self.path = path
         try:
             # An absolute path is never taken for a network address.
-            self._container = av.open(str(path.absolute()), metadata_errors="replace")
+            self._container = av.open(str(path.absolute()))
         except av.FFmpegError as error:
-            raise VqlaError(
-                f"{path}: not a video, or cut off ({error.strerror}); give a whole recording"
-            ) from None
+            raise VqlaError(f"{path}: not a video, or cut off ({error.strerror}); give a whole recording") from None
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or self._container.format.name in TEXT_FORMATS:
             self.close()
@@ -45,10 +43,8 @@ class VideoReader:
         stream.thread_type = "AUTO"
         self._stream, self._reformatter = stream, VideoReformatter()
         self._pixel_shape = stream.sample_aspect_ratio or 1
-        self.rate = stream.guessed_rate or Fraction(25)
-        self.frame_count = (
-            stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
-        )
+        self.rate = Fraction(str(stream.guessed_rate or 25))
+        self.frame_count = stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
 
     def close(self) -> None:
         self._container.close()
@@ -57,13 +53,11 @@ class VideoReader:
         count = 0
         try:
             for frame in self._decode():
-                time_s = float(count / self.rate) if frame.pts is None else frame.time
+                time_s = float(count / self.rate) if frame.time is None else frame.time
                 yield TimedFrame(self._displayed(frame), round(time_s, 6))
                 count += 1
         except (av.FFmpegError, EOFError):
-            raise VqlaError(
-                f"{self.path}: is cut off or damaged after {count} frames; copy it again"
-            ) from None
+            raise VqlaError(f"{self.path}: is cut off or damaged after {count} frames; copy it again") from None
         if count == 0:
             raise VqlaError(f"{self.path}: holds no frames; give a whole recording")
 
@@ -78,13 +72,11 @@ class VideoReader:
                 yield from self._stream.decode(None)
                 raise EOFError
             yield from self._stream.decode(packet)
-        if end_s and end_s < self._stated_duration_s() - max(MISSING_END_S, 2 / self.rate):
+        if end_s and end_s < self._stated_duration_s() - max(MISSING_END_S, 2 / float(self.rate)):
             raise EOFError
 
     def _stated_duration_s(self) -> float:
-        if (
-            self._container.format.name == "avi" and self._stream.time_base
-        ):  # its duration shrinks with the file
+        if self._container.format.name == "avi" and self._stream.time_base:  # its duration shrinks with the file
             return float(self._stream.frames * self._stream.time_base)
         return (self._container.duration or 0) / av.time_base
 

@@ -43,9 +43,7 @@ class VideoWriter:
         copy = av.VideoFrame(self._stream.width, self._stream.height, "yuv420p")
         planes = planes_of(copy)
         for index, (source, target) in enumerate(zip(frame.planes, planes, strict=True)):
-            np.copyto(
-                target, source if source.shape == target.shape else cv2.resize(source, target.shape[::-1])
-            )
+            np.copyto(target, source if source.shape == target.shape else cv2.resize(source, target.shape[::-1]))
             if frame.full_range:
                 cv2.convertScaleAbs(target, target, (224 if index else 219) / 255, 16)
         if draw:
@@ -62,6 +60,4 @@ class VideoWriter:
         try:
             self._container.mux(self._stream.encode(frame))
         except av.FFmpegError as error:
-            raise VqlaError(
-                f"{self._path}: cannot be written ({error.strerror}); choose another path"
-            ) from None
+            raise VqlaError(f"{self._path}: cannot be written ({error.strerror}); choose another path") from None

@@ -35,9 +35,7 @@ LIMITS = {"fp32": Agreement(0.99, 0.99, 0.001), "int8": Agreement(0.9, 0.85, 0.0
 
 def compare(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> Agreement:
     first, second = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (expected, actual))
-    given, other = (
-        choose_answers(outputs.probabilities, description.answers)[1] for outputs in (first, second)
-    )
+    given, other = (choose_answers(outputs.probabilities, description.answers)[1] for outputs in (first, second))
     same = (given == other) & ((first.signal >= 0.5) == (second.signal >= 0.5))
     has_box = np.broadcast_to([question.has_box for question in description.questions], given.shape)
     boxed = has_box & (np.array(description.answers)[given] != NOT_VISIBLE)

@@ -9,17 +9,11 @@ from vqla.files import check_output
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = ArgumentParser(
-        prog="vqla-export", description="Turn a checkpoint into a model file for the engine."
-    )
+    parser = ArgumentParser(prog="vqla-export", description="Turn a checkpoint into a model file for the engine.")
     parser.add_argument("checkpoint", help="robotic, laparoscopic, or a checkpoint that vqla-train wrote")
     parser.add_argument("--int8", action="store_true", help="quantise for CPUs; needs --data (default: FP32)")
-    parser.add_argument(
-        "--data", type=Path, help="the data set whose training frames calibrate and check the file"
-    )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="default: CHECKPOINT.PRECISION.onnx"
-    )
+    parser.add_argument("--data", type=Path, help="the data set whose training frames calibrate and check the file")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: CHECKPOINT.PRECISION.onnx")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
     args = parser.parse_args(argv)
     if args.int8 and not args.data:
@@ -39,8 +33,6 @@ def _export(args: argparse.Namespace) -> None:
     from vqla_training.data import read_dataset
 
     agreements = export(Checkpoint.load(source), output, precision, args.data and read_dataset(args.data))
-    print(
-        f"Wrote {output} ({precision.upper()}, {output.stat().st_size / 1e6:.1f} MB). Against the checkpoint:"
-    )
+    print(f"Wrote {output} ({precision.upper()}, {output.stat().st_size / 1e6:.1f} MB). Against the checkpoint:")
     for backend, agreement in agreements.items():
         print(f"  {backend}: {agreement}")

@@ -25,9 +25,7 @@ CALIBRATION_FRAMES = 192
 COMPARED_FRAMES = 64
 
 
-def export(
-    checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset | None = None
-) -> dict[str, Agreement]:
+def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset | None = None) -> dict[str, Agreement]:
     """Write `path`, and say how well it agrees on each back end."""
     spec = checkpoint.description.picture
     if dataset is None:
@@ -45,17 +43,11 @@ def export(
         agreements = {}
         for backend in BACKENDS:
             session = Engine(scratch, backend=backend).session()
-            agreement = compare(
-                expected, [session.infer(picture) for picture in compared], checkpoint.description
-            )
+            agreement = compare(expected, [session.infer(picture) for picture in compared], checkpoint.description)
             if not agreement.meets(LIMITS[precision]):
                 raise VqlaError(
                     f"{path}: not written, since on {backend} it disagrees with the checkpoint ({agreement})"
-                    + (
-                        "; calibrate on the model's own data, or export without --int8"
-                        if precision == "int8"
-                        else ""
-                    )
+                    + ("; calibrate on the model's own data, or export without --int8" if precision == "int8" else "")
                 )
             agreements[backend] = agreement
     return agreements

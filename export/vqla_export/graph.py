@@ -5,6 +5,7 @@ import hashlib
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -49,13 +50,12 @@ def nodes_within(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[onnx.
 def save(graph: onnx.ModelProto, description: Description, precision: str, path: Path) -> None:
     """Write the graph with its description, and without the tracer's notes, which hold local paths."""
     body = graph.graph
-    for part in (graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
+    parts: list[Any] = [graph, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     weights = hashlib.sha256()
     for tensor in body.initializer:
         weights.update(tensor.SerializeToString())
-    onnx.helper.set_model_props(
-        graph, ModelFile(path, description, precision, weights.hexdigest()).metadata()
-    )
+    onnx.helper.set_model_props(graph, ModelFile(path, description, precision, weights.hexdigest()).metadata())
     onnx.save(graph, path, format="protobuf")

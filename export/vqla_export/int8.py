@@ -9,9 +9,13 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
+from vqla_export.balancing import balance_channels
 from vqla_export.graph import nodes_within
+from vqla_export.probe import Weights
+from vqla_export.rounding import round_convolutions
 
 MATRIX_PRODUCTS = ["MatMul", "Gemm"]
+ROUNDING_PICTURES = 64
 
 
 class _Pictures(CalibrationDataReader):
@@ -27,9 +31,10 @@ def quantize(
     graph: onnx.ModelProto, modules: tuple[str, ...], pictures: Sequence[np.ndarray], questions: int
 ) -> onnx.ModelProto:
     """Quantise `modules`, with ranges measured on `pictures`. The rest, which decodes boxes, stays in float."""
-    nodes = [
-        node for node in nodes_within(graph, modules) if node.op_type in ("Conv", "Relu", "Add", "Resize")
-    ]
+    nodes = [node for node in nodes_within(graph, modules) if node.op_type in ("Conv", "Relu", "Add", "Resize")]
+    nodes = _integer_nodes(graph, modules)
+    balance_channels(graph, [node for node in nodes if node.op_type not in MATRIX_PRODUCTS], pictures)
+    round_convolutions(graph, [node for node in nodes if node.op_type == "Conv"], pictures[:ROUNDING_PICTURES])
     logging.disable(logging.WARNING)  # it advises preprocessing that the tracer has already done
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +43,7 @@ def quantize(
                 graph,
                 path,
                 _Pictures(pictures, questions),
-                nodes_to_quantize=_integer_nodes(graph, modules),
+                nodes_to_quantize=[node.name for node in nodes],
                 per_channel=True,
                 activation_type=QuantType.QUInt8,
                 reduce_range=True,  # 7-bit weights cannot saturate on x86 processors without VNNI
@@ -52,17 +57,15 @@ def quantize(
         logging.disable(logging.NOTSET)
 
 
-def _integer_nodes(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[str]:
+def _integer_nodes(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[onnx.NodeProto]:
     """The layers with weights, and the steps between convolutions, so that maps stay in integers throughout."""
-    weights = {tensor.name for tensor in graph.graph.initializer}
+    weights = Weights(graph)
     maps: set[str] = set()
-    names = []
+    chosen = []
     for node in nodes_within(graph, modules):
-        if node.op_type == "Conv" or (
-            node.op_type in ("Relu", "Add", "Resize", "MaxPool") and node.input[0] in maps
-        ):
+        if node.op_type == "Conv" or (node.op_type in ("Relu", "Add", "Resize", "MaxPool") and node.input[0] in maps):
             maps.update(node.output)
-            names.append(node.name)
+            chosen.append(node)
         elif node.op_type in MATRIX_PRODUCTS and node.input[1] in weights:
-            names.append(node.name)
-    return names
+            chosen.append(node)
+    return chosen

@@ -86,6 +86,4 @@ def _build(
     architecture: str, config: Any, answers: tuple[str, ...], text: TokenizedQuestions, pretrained: bool
 ) -> Model:
     not_visible = answers.index(NOT_VISIBLE) if NOT_VISIBLE in answers else None
-    return ARCHITECTURES[architecture](
-        config, Vocabulary(len(text.vocabulary), len(answers), not_visible), pretrained
-    )
+    return ARCHITECTURES[architecture](config, Vocabulary(len(text.vocabulary), len(answers), not_visible), pretrained)

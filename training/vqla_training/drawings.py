@@ -23,9 +23,7 @@ def write_drawings(folder: Path, frames: Mapping[str, int] = FRAMES, seed: int =
         for split, count in frames.items():
             for number in range(count):
                 name, image = f"images/{split}_{number:05}.jpg", draw_tissue(rng, WIDTH, HEIGHT)
-                rows = [
-                    [pose.tool, *draw_tool(image, pose).round(1), pose.state] for pose in _random_poses(rng)
-                ]
+                rows = [[pose.tool, *draw_tool(image, pose).round(1), pose.state] for pose in _random_poses(rng)]
                 table.writerows([split, name, *row] for row in rows or [[""] * 6])
                 Image.fromarray(image).save(folder / name, quality=92)
 
@@ -43,8 +41,6 @@ def _random_poses(rng: np.random.Generator) -> list[Pose]:
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser(
-        prog="python -m vqla_training.drawings", description="Write a data set of drawings."
-    )
+    parser = ArgumentParser(prog="python -m vqla_training.drawings", description="Write a data set of drawings.")
     parser.add_argument("folder", type=Path)
     run_command(parser.prog, lambda: write_drawings(parser.parse_args().folder))

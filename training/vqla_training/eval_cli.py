@@ -12,18 +12,10 @@ from vqla_training.report import format_report
 def main(argv: list[str] | None = None) -> None:
     parser = ArgumentParser(prog="vqla-eval", description="Score a model beside the blind baseline.")
     parser.add_argument("model", help="robotic, laparoscopic, a model file, or a checkpoint (.safetensors)")
-    parser.add_argument(
-        "data", type=Path, help="a folder with objects.csv, EndoVis-18-VQLA or EndoVis-17-VQLA"
-    )
-    parser.add_argument(
-        "--split", choices=("train", "val", "test"), help="default: test, or val if there is none"
-    )
-    parser.add_argument(
-        "--train-data", type=Path, help="the set whose `train` gives the blind baseline, if not DATA"
-    )
-    parser.add_argument(
-        "--backend", choices=BACKENDS, help="for a model file (default: the fastest that works)"
-    )
+    parser.add_argument("data", type=Path, help="a folder with objects.csv, EndoVis-18-VQLA or EndoVis-17-VQLA")
+    parser.add_argument("--split", choices=("train", "val", "test"), help="default: test, or val if there is none")
+    parser.add_argument("--train-data", type=Path, help="the set whose `train` gives the blind baseline, if not DATA")
+    parser.add_argument("--backend", choices=BACKENDS, help="for a model file (default: the fastest that works)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     args = parser.parse_args(argv)
     run_command(parser.prog, lambda: _evaluate(args))
@@ -36,7 +28,5 @@ def _evaluate(args: argparse.Namespace) -> None:
 
     dataset = read_dataset(args.data)
     split = args.split or ("test" if dataset.split("test") else "val")
-    report = evaluate(
-        args.model, dataset, split, args.backend, args.train_data and read_dataset(args.train_data)
-    )
+    report = evaluate(args.model, dataset, split, args.backend, args.train_data and read_dataset(args.train_data))
     print(json.dumps(report, indent=2) if args.json else format_report(report))

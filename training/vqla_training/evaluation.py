@@ -21,9 +21,7 @@ from vqla_training.models.answerer import Answerer
 
 
 def truth_of(scenes: Iterable[Scene], questions: Sequence[Question], dataset: Dataset) -> Truth:
-    return [
-        [scene.facts(question, dataset.locations_follow_boxes) for question in questions] for scene in scenes
-    ]
+    return [[scene.facts(question, dataset.locations_follow_boxes) for question in questions] for scene in scenes]
 
 
 def run_answerer(answerer: Answerer, pictures: Iterable[np.ndarray]) -> Iterator[Outputs]:
@@ -42,9 +40,7 @@ def replies_of(outputs: Outputs, description: Description) -> list[Reply]:
     answers = description.answers
     return [
         Reply(answers[forced], box, answers[given] if outputs.has_signal else None)
-        for forced, given, box in zip(
-            *choose_answers(outputs.probabilities, answers), outputs.boxes, strict=True
-        )
+        for forced, given, box in zip(*choose_answers(outputs.probabilities, answers), outputs.boxes, strict=True)
     ]
 
 
@@ -58,12 +54,8 @@ def evaluate(
     scenes = load_scenes(frames, description.picture)
     truth = truth_of(scenes, questions, dataset)
     if not any(facts for row in truth for facts in row):
-        raise VqlaError(
-            f"{dataset.root}: `{split}` labels nothing that {model} was taught; use the model's own data"
-        )
-    pictures = tqdm(
-        (scene.picture for scene in scenes), total=len(scenes), unit="frame", leave=False, disable=None
-    )
+        raise VqlaError(f"{dataset.root}: `{split}` labels nothing that {model} was taught; use the model's own data")
+    pictures = tqdm((scene.picture for scene in scenes), total=len(scenes), unit="frame", leave=False, disable=None)
     replies = [replies_of(outputs, description) for outputs in infer(pictures)]
     blind = _blind_replies(blind_data or dataset, description)
     return {

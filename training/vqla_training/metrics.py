@@ -48,10 +48,7 @@ def score(questions: Sequence[Question], truth: Truth, replies: Sequence[Sequenc
         of_kind = [pair for pair in pairs if pair.question.kind == kind]
         tools = [question.subject for question in questions if question.kind == kind and question.subject]
         report[kind] = _score_group(of_kind) | {
-            "tools": {
-                tool: _score_group([pair for pair in of_kind if pair.question.subject == tool])
-                for tool in tools
-            }
+            "tools": {tool: _score_group([pair for pair in of_kind if pair.question.subject == tool]) for tool in tools}
         }
     return report
 
@@ -88,9 +85,7 @@ def _score_group(pairs: list[Pair]) -> dict[str, Any]:
 
 def _score_answers(pairs: list[Pair], forced: bool) -> Scores:
     truths = [plain_name(str(pair.facts[0].answer)) for pair in pairs]
-    guesses = [
-        plain_name(pair.reply.forced if forced else pair.reply.delivered or NOT_VISIBLE) for pair in pairs
-    ]
+    guesses = [plain_name(pair.reply.forced if forced else pair.reply.delivered or NOT_VISIBLE) for pair in pairs]
     overlaps: list[float | None] = [None, None]
     if pairs[0].facts[0].box is not None:
         true_boxes = np.array([pair.facts[0].box for pair in pairs])

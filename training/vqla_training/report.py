@@ -13,11 +13,7 @@ COLUMNS = {
 def format_report(report: dict[str, Any]) -> str:
     parts = [
         f"{report['frames']} `{report['split']}` frames. "
-        + (
-            "The blind baseline is in brackets."
-            if report["blind"]
-            else "No blind baseline: add --train-data."
-        )
+        + ("The blind baseline is in brackets." if report["blind"] else "No blind baseline: add --train-data.")
     ]
     for mode in ("forced", "delivered"):
         rows = [[mode, "count", *COLUMNS.values(), "presence F1"]]
@@ -25,8 +21,7 @@ def format_report(report: dict[str, Any]) -> str:
             blind = report["blind"][kind] if report["blind"] else None
             rows.append(_row(kind, group, blind, mode))
             rows += [
-                _row(f"  {tool}", own, blind and blind["tools"][tool], mode)
-                for tool, own in group["tools"].items()
+                _row(f"  {tool}", own, blind and blind["tools"][tool], mode) for tool, own in group["tools"].items()
             ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         parts.append("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))

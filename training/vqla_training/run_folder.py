@@ -36,13 +36,9 @@ class RunFolder:
 
     def check(self, start: Start) -> None:
         if start == "new" and any(path.exists() for path in (self.checkpoint, self.log, self.state)):
-            raise VqlaError(
-                f"{self.path}: holds a run; add --resume to go on with it or --overwrite to replace it"
-            )
+            raise VqlaError(f"{self.path}: holds a run; add --resume to go on with it or --overwrite to replace it")
         if start == "resume" and self.checkpoint.exists() and not self.state.exists():
-            raise VqlaError(
-                f"{self.state}: is missing, so the run cannot go on; use --overwrite to start again"
-            )
+            raise VqlaError(f"{self.state}: is missing, so the run cannot go on; use --overwrite to start again")
         self.path.mkdir(parents=True, exist_ok=True)
 
     def clear(self) -> None:
@@ -72,9 +68,7 @@ class RunFolder:
             scratch.write_text("".join(json.dumps(entry) + "\n" for entry in history))
 
 
-def run_identity(
-    settings: Settings, dataset: Dataset, text: TokenizedQuestions, processes: int
-) -> dict[str, Any]:
+def run_identity(settings: Settings, dataset: Dataset, text: TokenizedQuestions, processes: int) -> dict[str, Any]:
     """All that decides what a run learns. Paths are left out, so that the data may move."""
     data = hashlib.sha256()
     for frame in dataset.split("train") + dataset.split("val"):

@@ -21,6 +21,7 @@ class Settings:
     epochs: int = 60
     batch_size: int = 16  # frames for each process
     learning_rate: float = 1e-3
+    pretrained_rate: float = 0.25  # the share of the learning rate that pretrained layers get
     weight_decay: float = 0.05
     averaged_share: float = 0.05  # the saved weights are a moving average over about this share of the steps
     seed: int = 0
@@ -38,6 +39,7 @@ class Settings:
                 raise VqlaError(f"{name} is {getattr(self, name)}; it must be above 0")
         if self.seed < 0:
             raise VqlaError(f"seed is {self.seed}; it must be 0 or more")
+        self.model_config()
 
     def model_config(self) -> Any:
         return _changed(ARCHITECTURES[self.model].presets[self.preset], self.config)
@@ -65,8 +67,10 @@ def _changed(record: Record, changes: dict[str, Any]) -> Record:
         current = getattr(record, name)
         if isinstance(current, Augmentation) and isinstance(value, dict):
             value = _changed(current, value)
-        elif (type(current), type(value)) in ((float, int), (tuple, list)):
-            value = type(current)(value)
+        elif isinstance(current, float) and type(value) is int:
+            value = float(value)
+        elif isinstance(current, tuple) and isinstance(value, list) and len(value) == len(current):
+            value = tuple(map(float, value))
         if type(value) is not type(current):
             raise VqlaError(f"{name} is {value!r}; give a value like {current!r}")
         checked[name] = value

@@ -36,11 +36,9 @@ def tokenize(questions: Sequence[str], folder: Path | None = None) -> TokenizedQ
         if len(row) > QUESTION_TOKENS:
             raise VqlaError(f"{question!r} is longer than {QUESTION_TOKENS} tokens; shorten the tool's name")
         if row in rows:
-            raise VqlaError(
-                f"the tokenizer cannot tell {rows[row]!r} from {question!r}; leave out --tokenizer"
-            )
+            raise VqlaError(f"the tokenizer cannot tell {rows[row]!r} from {question!r}; leave out --tokenizer")
         rows[row] = question
     return TokenizedQuestions(
-        tokenizer.convert_ids_to_tokens(range(len(tokenizer))),
+        list(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))),
         [[*row, *[PAD_TOKEN] * (QUESTION_TOKENS - len(row))] for row in rows],
     )

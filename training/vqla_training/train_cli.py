@@ -15,12 +15,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder with objects.csv, or EndoVis-18-VQLA")
     parser.add_argument("-o", "--output", type=Path, help="the run's folder (default: runs/NAME_OF_DATA)")
     parser.add_argument("--recipe", help="robotic, laparoscopic, drawings or a TOML file of settings")
-    parser.add_argument(
-        "--tokenizer", type=Path, help="a BERT tokenizer's folder (default: the questions' words)"
-    )
-    parser.add_argument(
-        "--workers", type=int, default=0, help="processes that prepare batches; use some on a GPU"
-    )
+    parser.add_argument("--tokenizer", type=Path, help="a BERT tokenizer's folder (default: the questions' words)")
+    parser.add_argument("--workers", type=int, default=0, help="processes that prepare batches; use some on a GPU")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--resume", action="store_true", help="go on from the last finished epoch")
     start.add_argument("--overwrite", action="store_true", help="replace an existing run")

@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from vqla_training.data.batches import TrainingScenes
 from vqla_training.data.labels import Dataset
 from vqla_training.data.questions import taught_questions
 from vqla_training.data.scenes import load_scenes
+from vqla_training.models.contract import Model
 from vqla_training.run_folder import RunFolder, Start, run_identity
 from vqla_training.settings import Settings
 from vqla_training.tokens import tokenize
@@ -111,12 +113,7 @@ class Trainer:
         self.steps_per_epoch = math.ceil(len(scenes) / settings.batch_size / accelerator.num_processes)
         self.model = checkpoint.model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaged = replace(checkpoint, model=copy.deepcopy(self.model))
-        trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
-        groups = [
-            {"params": [weight for weight in trainable if weight.ndim > 1]},
-            {"params": [weight for weight in trainable if weight.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        optimizer = torch.optim.AdamW(_weight_groups(self.model, settings), fused=True)
         self.objective, self.optimizer = accelerator.prepare(checkpoint.questioned(), optimizer)
 
     def run_epoch(self, epoch: int, progress: tqdm) -> float:
@@ -138,16 +135,14 @@ class Trainer:
             progress.update()
         loss = float(accelerator.reduce(total, "mean")) / self.steps_per_epoch
         if not math.isfinite(loss):
-            raise VqlaError(
-                f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate"
-            )
+            raise VqlaError(f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate")
         return loss
 
     def _step(self, step: int, batch: Any) -> torch.Tensor:
         steps = self.settings.epochs * self.steps_per_epoch
         rate = min(1, (step + 1) / (WARM_UP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * rate
+            group["lr"] = group["peak_lr"] * rate
         loss = self.objective(*batch)
         self.accelerator.backward(loss)
         self.accelerator.clip_grad_norm_(self.model.parameters(), LARGEST_GRADIENT_NORM)
@@ -172,3 +167,13 @@ class Trainer:
     def load_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+
+def _weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
+    groups = defaultdict(list)
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            share = settings.pretrained_rate if name.startswith(model.pretrained_modules) else 1
+            decay = settings.weight_decay if weight.ndim > 1 else 0.0
+            groups[share * settings.learning_rate, decay].append(weight)
+    return [{"params": weights, "peak_lr": rate, "weight_decay": decay} for (rate, decay), weights in groups.items()]

@@ -25,13 +25,8 @@ class Validation:
         scorable = [column for row in self.truth for column in locations if len(row[column] or ()) == 1]
         tools = len(set(scorable))
         self.can_choose = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(locations)
-        self.plan = (
-            f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: "
-            + (
-                "its best epoch is kept."
-                if self.can_choose
-                else "too few to choose by, so the last epoch is kept."
-            )
+        self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
+            "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )
 
     def judge(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:
@@ -40,17 +35,12 @@ class Validation:
             return {"val": None, "merit": None, "chosen": True}
         device = next(checkpoint.model.parameters()).device
         outputs = run_answerer(Answerer(checkpoint.questioned().to(device)), (s.picture for s in self.scenes))
-        report = score(
-            self.questions, self.truth, [replies_of(each, checkpoint.description) for each in outputs]
-        )
+        report = score(self.questions, self.truth, [replies_of(each, checkpoint.description) for each in outputs])
         scores = {
-            kind: {name: group[name] for name in ("count", "forced", "presence_f1")}
-            for kind, group in report.items()
+            kind: {name: group[name] for name in ("count", "forced", "presence_f1")} for kind, group in report.items()
         }
         merit = None
         if (location := scores.get("location")) and location["count"]:
-            merit = fmean(
-                [location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"]]
-            )
+            merit = fmean([location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"]])
         chosen = not self.can_choose or all(merit >= entry["merit"] for entry in history)
         return {"val": scores, "merit": merit, "chosen": chosen}

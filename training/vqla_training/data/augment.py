@@ -10,30 +10,42 @@ from vqla_training.data.scenes import Scene, extent
 from vqla_training.geometry import area
 
 LEAST_VISIBLE_SHARE = 0.2  # of an object; with less in view it counts as gone
+PLACES_TRIED = 8
 
 
 @dataclass(frozen=True)
 class Augmentation:
     zoom: tuple[float, float] = (0.75, 1.4)
     shift: float = 0.12  # of the side
-    rotation: float = 20.0  # degrees either way
+    rotation: float = 35.0  # degrees either way
     mirror: float = 0.5  # the chance of each
-    upside_down: float = 0.1
-    paste: float = 0.6  # instruments from another frame; needs masks
+    upside_down: float = 0.2
+    paste: float = 0.7  # instruments from another frame
     colour: float = 1.0  # strength; 0 is off
 
 
 def augment(
-    scene: Scene, others: Sequence[Scene], settings: Augmentation, movable: bool, rng: np.random.Generator
+    scene: Scene,
+    donors: Sequence[Sequence[Scene]],
+    settings: Augmentation,
+    movable: bool,
+    rng: np.random.Generator,
 ) -> Scene:
-    """`movable` says that the location answers can be worked out again from moved boxes."""
+    """`donors` has the scenes of each tool. `movable` says that locations can be worked out from moved boxes."""
     if movable:
         scene = move(scene, random_transform(scene, settings, rng))
-        if scene.owners is not None and rng.random() < settings.paste:
-            donor = others[rng.integers(len(others))]
-            scene = paste(scene, move(donor, random_transform(donor, settings, rng)), rng)
+        if donors and rng.random() < settings.paste:
+            tools = donors[int(rng.integers(len(donors)))]  # rare tools are pasted as often as common ones
+            donor = tools[int(rng.integers(len(tools)))]
+            donor = move(donor, random_transform(donor, settings, rng))
+            if donor.answers:
+                masked = scene.owners is not None and donor.owners is not None
+                scene = (paste_pixels if masked else paste_patch)(scene, donor, rng)
     if settings.colour:
-        scene = replace(scene, picture=degrade(recolour(scene.picture, settings.colour, rng), rng))
+        scene = replace(
+            scene,
+            picture=degrade(recolour(shade(scene.picture, settings.colour, rng), settings.colour, rng), rng),
+        )
     return scene
 
 
@@ -69,10 +81,9 @@ def move(scene: Scene, transform: np.ndarray) -> Scene:
     return replace(moved, boxes=boxes[kept], answers=[scene.answers[index] for index in kept])
 
 
-def paste(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
+def paste_pixels(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
     """Lay one kind of the donor's instruments over the scene, so that tools cannot be told by their setting."""
-    if scene.owners is None or donor.owners is None or not donor.answers:
-        return scene
+    assert scene.owners is not None and donor.owners is not None
     kind = donor.answers[rng.integers(len(donor.answers))].keys()
     chosen = [index for index, known in enumerate(donor.answers) if known.keys() == kind]
     numbers = np.zeros(256, np.uint8)
@@ -87,6 +98,40 @@ def paste(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
     )
     whole = np.append(_pixel_counts(scene.owners, scene), _pixel_counts(donor.owners, donor)[chosen])
     return _with_owners(combined, np.where(pasted > 0, pasted, scene.owners), whole)
+
+
+def paste_patch(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
+    """With no masks, fade in one of the donor's boxes and its surroundings, at a place that hides no tool."""
+    index = rng.integers(len(donor.answers))
+    box, size = donor.boxes[index], scene.picture.shape[1::-1]
+    margin = 0.04 + 0.2 * (box[2:] - box[:2])
+    patch = box + np.hstack([-margin, margin])
+    if _hides(patch, np.delete(donor.boxes, index, axis=0)):  # it would bring part of another tool along
+        return scene
+    shifts = np.tile(rng.uniform(-box[:2], 1 - box[2:], (PLACES_TRIED, 2)), 2)
+    shift = next((shift for shift in shifts if not _hides(patch + shift, scene.boxes)), None)
+    if shift is None:
+        return scene
+
+    fades = []
+    for axis, side in enumerate(size):
+        along = (np.arange(side) + 0.5) / side - shift[axis]
+        inside = np.minimum(along - patch[axis], patch[axis + 2] - along) / margin[axis]
+        fades.append((inside.clip(0, 1) * (along >= 0) * (along <= 1)).astype(np.float32))
+    opacity = np.outer(fades[1], fades[0])
+    moved = cv2.warpAffine(donor.picture, np.column_stack([np.eye(2), (shift[:2] * size).round()]), size)
+    return replace(
+        scene,
+        picture=cv2.blendLinear(moved, scene.picture, opacity, 1 - opacity),
+        boxes=np.vstack([scene.boxes, box + shift]),
+        answers=[*scene.answers, dict.fromkeys(donor.answers[index])],
+        owners=None,
+    )
+
+
+def _hides(patch: np.ndarray, boxes: np.ndarray) -> bool:
+    covered = np.hstack([boxes[:, :2].clip(patch[:2], patch[2:]), boxes[:, 2:].clip(patch[:2], patch[2:])])
+    return bool((area(covered) > 0.3 * area(boxes)).any())
 
 
 def _pixel_counts(owners: np.ndarray, scene: Scene) -> np.ndarray:
@@ -104,6 +149,14 @@ def _with_owners(scene: Scene, owners: np.ndarray, whole_counts: np.ndarray) -> 
         answers=[scene.answers[index] for index in kept],
         owners=cv2.LUT(owners, numbers),
     )
+
+
+def shade(picture: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """Uneven light, as from a scope that is close to one part of the scene and far from another."""
+    if rng.random() < 0.5:
+        return picture
+    gains = np.exp(rng.uniform(-0.9, 0.4, (3, 3, 1)) * strength).repeat(3, axis=2).astype(np.float32)
+    return cv2.multiply(picture, cv2.resize(gains, picture.shape[1::-1]), dtype=cv2.CV_8U)
 
 
 def recolour(picture: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:

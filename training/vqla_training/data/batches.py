@@ -1,7 +1,9 @@
 """Turns scenes into the tensors that a loss takes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +37,17 @@ class TrainingScenes(torch.utils.data.Dataset):
     locations_follow_boxes: bool
     seed: int
 
+    @cached_property
+    def _donors(self) -> list[list[Scene]]:
+        by_tool = defaultdict(list)
+        for scene in self.scenes:
+            for tool in dict.fromkeys(topic.subject for known in scene.answers for topic in known):
+                by_tool[tool].append(scene)
+        return list(by_tool.values())
+
     def __getitem__(self, key: tuple[int, int]) -> Scene:
         rng = np.random.default_rng([self.seed, *key])
-        return augment(self.scenes[key[1]], self.scenes, self.augmentation, self.locations_follow_boxes, rng)
+        return augment(self.scenes[key[1]], self._donors, self.augmentation, self.locations_follow_boxes, rng)
 
     def epoch_keys(self, epoch: int, count: int) -> list[tuple[int, int]]:
         """`count` shuffled keys, going round again if there are too few scenes."""
@@ -47,9 +57,7 @@ class TrainingScenes(torch.utils.data.Dataset):
     def collate(self, scenes: list[Scene]) -> tuple[Tensor, Targets]:
         questions = self.description.questions
         numbers = {plain_name(answer): number for number, answer in enumerate(self.description.answers)}
-        facts = [
-            [scene.facts(question, self.locations_follow_boxes) for question in questions] for scene in scenes
-        ]
+        facts = [[scene.facts(question, self.locations_follow_boxes) for question in questions] for scene in scenes]
         shape = (
             len(scenes),
             len(questions),

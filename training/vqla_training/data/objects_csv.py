@@ -56,6 +56,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             for row in filter(any, rows):
                 if any(row[len(header) :]):
                     raise csv.Error("the row has more cells than the header")
+                if len(row) <= max(map(header.index, REQUIRED_COLUMNS)):
+                    raise csv.Error("the row has fewer cells than the header")
                 row += [""] * (len(header) - len(row))
                 yield reader.line_num, dict(zip(header, row, strict=False))
         except csv.Error as error:
@@ -77,17 +79,13 @@ def _add_row(frames: dict[Path, LabelledFrame], row: dict[str, str], root: Path)
     if frame.split != split:
         raise ValueError(f"{row['image']} is in both {frame.split} and {split}")
 
-    tool, action, target, phase = (
-        plain_name(row.get(name, "")) for name in ("tool", "action", "target", "phase")
-    )
+    tool, action, target, phase = (plain_name(row.get(name, "")) for name in ("tool", "action", "target", "phase"))
     if phase and frame.scene.setdefault(PHASE, phase) != phase:
         raise ValueError(f"{row['image']} has two phases, {frame.scene[PHASE]!r} and {phase!r}")
     corners = [row[name] for name in CORNERS]
     if tool:
         known = {"location": None, "state": action or None, "target": target or None}
-        item = LabelledObject(
-            parse_box(corners), {Topic(kind, tool): answer for kind, answer in known.items()}
-        )
+        item = LabelledObject(parse_box(corners), {Topic(kind, tool): answer for kind, answer in known.items()})
         if item not in frame.objects:  # a repeated row is not a second tool
             frame.objects.append(item)
     elif any(corners):

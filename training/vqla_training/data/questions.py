@@ -1,6 +1,7 @@
 """Works out the questions and answers that a data set's `train` split can teach."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from vqla.description import NOT_VISIBLE, Question
 from vqla.errors import VqlaError
@@ -16,7 +17,8 @@ def taught_questions(dataset: Dataset) -> tuple[Question, ...]:
     spelling = {plain_name(name): name for name in QUADRANTS}
     for frame in dataset.required_split("train"):
         boxless.update(frame.scene)
-        for known in (frame.scene, *(item.answers for item in frame.objects)):
+        labels: list[Mapping[Topic, str | None]] = [frame.scene, *(item.answers for item in frame.objects)]
+        for known in labels:
             for topic, answer in known.items():
                 if topic.kind == "location" and dataset.locations_follow_boxes:
                     answers[topic].update(QUADRANTS)

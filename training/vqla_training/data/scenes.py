@@ -64,9 +64,7 @@ def read_frame(labels: LabelledFrame) -> PackedFrame:
 def make_scene(labels: LabelledFrame, picture: np.ndarray, area: Rectangle) -> Scene:
     boxes = area.to_fractions(np.reshape([item.box for item in labels.objects], (-1, 4))).clip(0, 1)
     if (boxes[:, 2:] <= boxes[:, :2]).any():
-        raise VqlaError(
-            f"{labels.image}: has a box that lies outside the picture; correct or remove its label"
-        )
+        raise VqlaError(f"{labels.image}: has a box that lies outside the picture; correct or remove its label")
     return Scene(picture, boxes, [item.answers for item in labels.objects], labels.scene)
 
 

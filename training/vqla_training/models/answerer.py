@@ -21,10 +21,7 @@ class Questioned(nn.Module):
     def __init__(self, model: Model, description: Description, tokens: Sequence[Sequence[int]]) -> None:
         super().__init__()
         self.model = model
-        taught = [
-            [answer in question.answers for answer in description.answers]
-            for question in description.questions
-        ]
+        taught = [[answer in question.answers for answer in description.answers] for question in description.questions]
         self.allowed = nn.Buffer(torch.where(torch.tensor(taught), 0.0, FORBIDDEN), persistent=False)
         self.tokens = nn.Buffer(torch.tensor(tokens), persistent=False)
         self.mean = nn.Buffer(torch.tensor(IMAGENET_DEFAULT_MEAN).view(3, 1, 1) * 255, persistent=False)
@@ -34,9 +31,7 @@ class Questioned(nn.Module):
         return (pictures.float().permute(0, 3, 1, 2) - self.mean) * self.scale
 
     def forward(self, pictures: Tensor, targets: Targets) -> Tensor:
-        prediction = self.model(
-            self.normalise(pictures), self.model.encode_questions(self.tokens), self.allowed
-        )
+        prediction = self.model(self.normalise(pictures), self.model.encode_questions(self.tokens), self.allowed)
         with torch.autocast(pictures.device.type, enabled=False):
             return self.model.loss(prediction, targets)
 

@@ -14,6 +14,4 @@ def create_backbone(name: str, pretrained: bool, **options: Any) -> Any:
     try:
         return timm.create_model(name, pretrained=pretrained and "." in name, **options)
     except (OSError, RuntimeError) as error:
-        raise VqlaError(
-            f"cannot load {name} from timm ({first_line(error)}); check the name and network"
-        ) from None
+        raise VqlaError(f"cannot load {name} from timm ({first_line(error)}); check the name and network") from None

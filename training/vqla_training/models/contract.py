@@ -34,6 +34,7 @@ class Model(nn.Module, ABC):
     """Built as `Model(config, vocabulary, pretrained)`, where `config` is a dataclass like its presets."""
 
     presets: ClassVar[Mapping[str, Any]]
+    pretrained_modules: ClassVar[tuple[str, ...]]
     int8_modules: ClassVar[tuple[str, ...]]  # the submodules that an INT8 export quantises
     config: Any
     picture: PictureSpec

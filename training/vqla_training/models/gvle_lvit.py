@@ -32,6 +32,7 @@ class Config:
 
 class GvleLvit(Model):
     presets: ClassVar = {"full": Config(), "tiny": Config("test_resnet", "test_vit", height=192, width=160)}
+    pretrained_modules = ("backbone", "vit")
     int8_modules = ("backbone", "embeddings", "vit")
 
     def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
@@ -72,9 +73,7 @@ class GvleLvit(Model):
 
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor:
         """Cross-entropy + L1 + GIoU, against the nearest tool where several are in view."""
-        errors = (
-            (_centre_and_size(prediction.boxes)[:, :, None] - _centre_and_size(targets.boxes)).abs().sum(-1)
-        )
+        errors = (_centre_and_size(prediction.boxes)[:, :, None] - _centre_and_size(targets.boxes)).abs().sum(-1)
         errors = errors + 1 - generalized_iou(prediction.boxes[:, :, None], targets.boxes)
         box, chosen = errors.masked_fill(~targets.has_box, torch.inf).min(-1)
         answers = targets.answers.gather(2, chosen[..., None])[..., 0]
@@ -82,9 +81,7 @@ class GvleLvit(Model):
             answers = answers.masked_fill(targets.absent, self.not_visible)
         answer = F.cross_entropy(prediction.logits.flatten(0, 1), answers.flatten(), reduction="sum")
         present = targets.has_box.any(-1)
-        return answer / (answers != UNKNOWN).sum().clamp(min=1) + box[present].sum() / present.sum().clamp(
-            min=1
-        )
+        return answer / (answers != UNKNOWN).sum().clamp(min=1) + box[present].sum() / present.sum().clamp(min=1)
 
     @contextmanager
     def folded(self) -> Iterator[None]:

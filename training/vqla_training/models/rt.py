@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vqla.errors import VqlaError
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
 from vqla_training.geometry import iou
@@ -30,6 +31,10 @@ class Config:
     depth: int = 2  # residual layers on each of the two maps
     dropout: float = 0.2
 
+    def __post_init__(self) -> None:
+        if self.height % (2 * STRIDE) or self.width % (2 * STRIDE):
+            raise VqlaError(f"height and width must be multiples of {2 * STRIDE}")
+
 
 class Features(NamedTuple):
     places: Tensor  # [B, P, C]
@@ -49,6 +54,7 @@ class VqlaRt(Model):
             dropout=0,
         ),
     }
+    pretrained_modules = ("trunk.stem", "trunk.stages")
     int8_modules = ("trunk",)
 
     def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
@@ -58,9 +64,7 @@ class VqlaRt(Model):
         channels = config.channels
         self.trunk = Trunk(config, pretrained)
         # Summing over words makes the questions about one tool look in the same places.
-        self.words = nn.EmbeddingBag(
-            vocabulary.tokens, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN
-        )
+        self.words = nn.EmbeddingBag(vocabulary.tokens, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN)
         nn.init.normal_(self.words.weight, std=0.02)
         self.side_filters = nn.Linear(channels, 4)
         nn.init.normal_(self.side_filters.weight, std=0.01)
@@ -73,9 +77,7 @@ class VqlaRt(Model):
             nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, vocabulary.answers)
         )
         rows, columns = config.height // STRIDE, config.width // STRIDE
-        centres = torch.cartesian_prod(
-            (torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns
-        )
+        centres = torch.cartesian_prod((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns)
         self.centres = nn.Buffer(centres.flip(1), persistent=False)  # [P, 2], x then y
         self.frequencies = nn.Buffer(torch.tensor(POSITION_FREQUENCIES), persistent=False)
 
@@ -138,9 +140,7 @@ class Trunk(nn.Module):
         # A last stage of one layer only widens the map for the classifier.
         stages = list(backbone.blocks)
         self.stages = nn.ModuleList(stages[:-1] if "mobilenet" in config.backbone else stages)
-        depthwise = [
-            layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1
-        ]
+        depthwise = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]
         for layer in depthwise:
             if layer.stride != (1, 1):
                 layer.__class__ = Float32Conv
@@ -150,9 +150,7 @@ class Trunk(nn.Module):
 
         self.eval()  # measuring the maps must not move the norms' statistics
         with torch.no_grad():
-            widths = [
-                level.shape[1] for level in self._levels(torch.zeros(1, 3, config.height, config.width))
-            ]
+            widths = [level.shape[1] for level in self._levels(torch.zeros(1, 3, config.height, config.width))]
         channels = config.channels
         self.from_stride_8 = _layer(widths[0], channels, kernel=2, stride=2)
         self.from_stride_16 = _layer(widths[1], channels, kernel=1)
@@ -173,11 +171,7 @@ class Trunk(nn.Module):
         coarse = self.from_stride_32(stride_32)
         for layer in self.coarse:
             coarse = coarse + layer(coarse)
-        fine = (
-            self.from_stride_8(stride_8)
-            + self.from_stride_16(stride_16)
-            + F.interpolate(coarse, scale_factor=2)
-        )
+        fine = self.from_stride_8(stride_8) + self.from_stride_16(stride_16) + F.interpolate(coarse, scale_factor=2)
         for layer in self.fine:
             fine = fine + layer(fine)
         return self.project(fine), coarse

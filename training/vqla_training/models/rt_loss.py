@@ -32,30 +32,20 @@ def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, not_vi
     fit = F.binary_cross_entropy_with_logits(places.fit, closeness, reduction="none")
     fit = (fit * (places.fit.sigmoid() - closeness) ** 2)[known].sum() / closeness.sum().clamp(min=1)
     ranking = -(share * places.fit.log_softmax(-1)).sum() / count
-    seen = (
-        F.binary_cross_entropy_with_logits(presence[known], present[known].float(), reduction="sum") / count
-    )
+    seen = F.binary_cross_entropy_with_logits(presence[known], present[known].float(), reduction="sum") / count
 
     near = closeness > 0.05
     truth = targets.boxes.gather(2, nearest[..., None].expand(-1, -1, -1, 4))[near]
     box_errors = 1 - generalized_iou(places.boxes[near], truth) + (places.boxes[near] - truth).abs().sum(-1)
     box = (share[near] * box_errors).sum() / count
 
-    return (
-        2 * fit
-        + 0.5 * ranking
-        + 0.5 * seen
-        + BOX_WEIGHT * box
-        + _answer_loss(prediction, targets, not_visible)
-    )
+    return 2 * fit + 0.5 * ranking + 0.5 * seen + BOX_WEIGHT * box + _answer_loss(prediction, targets, not_visible)
 
 
 def _closeness(targets: Targets, centres: Tensor) -> Tensor:
     """[B, Q, K, P]: 1 at the place nearest to a box's centre, falling away towards its edges."""
     low, high = targets.boxes[..., None, :].chunk(2, dim=-1)
-    distance = (
-        ((centres - (low + high) / 2) / ((high - low) * SPREAD).clamp(min=LEAST_SPREAD)).square().sum(-1)
-    )
+    distance = ((centres - (low + high) / 2) / ((high - low) * SPREAD).clamp(min=LEAST_SPREAD)).square().sum(-1)
     return torch.exp((distance.amin(-1, keepdim=True) - distance) / 2) * targets.has_box[..., None]
 
 
@@ -64,9 +54,7 @@ def _answer_loss(prediction: Prediction, targets: Targets, not_visible: int | No
     overlap = iou(prediction.boxes.detach()[:, :, None], targets.boxes).masked_fill(~targets.has_box, -1)
     best, chosen = overlap.max(-1, keepdim=True)
     answers = targets.answers.gather(2, chosen)[..., 0]
-    answers = answers.masked_fill(
-        (best[..., 0] >= 0) & (best[..., 0] < 0.1), UNKNOWN
-    )  # it boxed something else
+    answers = answers.masked_fill((best[..., 0] >= 0) & (best[..., 0] < 0.1), UNKNOWN)  # it boxed something else
     logits = prediction.logits
     if not_visible is not None:  # presence has its own loss
         logits = logits.index_fill(-1, torch.tensor([not_visible], device=logits.device), -1e4)

@@ -1,0 +1,97 @@
+"""The speed and memory of the `vqla stream` command, on a recording that is repeated to any length."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import av
+import numpy as np
+import psutil
+
+from vqla.errors import ArgumentParser, VqlaError, run_command
+from vqla.files import check_input
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="streaming.py", description=__doc__)
+    parser.add_argument("recording", type=Path)
+    parser.add_argument("--model", default="laparoscopic")
+    parser.add_argument("--frames", type=int, default=10_000, help="at least this many are streamed")
+    parser.add_argument("--json", action="store_true")
+    args = parser.parse_args()
+
+    def command() -> None:
+        check_input(args.recording)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            source = repeated(args.recording, folder / "source.mp4", args.frames)
+            rows = {
+                "JSON Lines": measure(source, args.model, folder / "a.jsonl"),
+                "JSON Lines and video": measure(source, args.model, folder / "b.jsonl", f"--output={folder}/b.mp4"),
+            }
+        table = (
+            f"{name:22}" + "".join(f"  {key} {value:.0f}" for key, value in row.items()) for name, row in rows.items()
+        )
+        print(json.dumps(rows, indent=2) if args.json else "\n".join(table))
+
+    run_command(parser.prog, command)
+
+
+def repeated(recording: Path, path: Path, frames: int) -> Path:
+    """Copy the packets again and again, so that decoding costs what it does for the recording."""
+    with av.open(str(recording)) as source, av.open(str(path), "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        written = 0
+        while written < frames:
+            source.seek(0)
+            offset = None
+            for packet in source.demux(video=0):
+                if packet.pts is not None and packet.dts is not None and packet.duration:
+                    offset = written * packet.duration if offset is None else offset
+                    packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream
+                    target.mux(packet)
+                    written += 1
+            if offset is None:
+                raise VqlaError(f"{recording}: has no timed frames; give an MP4 file")
+    return path
+
+
+def measure(source: Path, model: str, lines: Path, *options: str) -> dict[str, float]:
+    """The time is the whole command's, with its start-up."""
+    started, megabytes = time.perf_counter(), []
+    arguments = [
+        sys.executable,
+        "-m",
+        "vqla",
+        "stream",
+        str(source),
+        "--model",
+        model,
+        "--jsonl",
+        str(lines),
+        *options,
+    ]
+    process = psutil.Popen(arguments, stderr=subprocess.PIPE, text=True)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            megabytes.append(process.memory_info().rss / 1e6)
+        time.sleep(0.02)
+    if process.returncode:
+        raise VqlaError(process.stderr.read())
+    seconds, frames = time.perf_counter() - started, len(lines.read_bytes().splitlines())
+    tenths = [float(np.median(part)) for part in np.array_split([size for size in megabytes if size], 10)]
+    return {
+        "frames": frames,
+        "fps": frames / seconds,
+        "peak_mb": max(megabytes),
+        "second_tenth_mb": tenths[1],
+        "last_tenth_mb": tenths[-1],
+    }
+
+
+if __name__ == "__main__":
+    main()

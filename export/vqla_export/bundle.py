@@ -1,0 +1,28 @@
+"""Replaces a bundled model's files with a trained checkpoint's: `python -m vqla_export.bundle NAME CHECKPOINT DATA`."""
+
+import argparse
+from pathlib import Path
+
+from vqla import bundled
+from vqla.errors import ArgumentParser, run_command
+from vqla.files import atomic_path
+from vqla_export.export import export
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data import read_dataset
+
+
+def bundle(args: argparse.Namespace) -> None:
+    with atomic_path(bundled.resolve(args.name, bundled.CHECKPOINT)) as halved:
+        Checkpoint.load(args.checkpoint).save(halved, half=True)
+        # Exporting the halved weights lets anyone make the same files from what ships.
+        path = bundled.resolve(args.name, bundled.INT8)
+        for backend, agreement in export(Checkpoint.load(halved), path, "int8", read_dataset(args.data)).items():
+            print(f"{path.name} on {backend}: {agreement}")
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(prog="python -m vqla_export.bundle", description="Replace a bundled model.")
+    parser.add_argument("name", choices=(*bundled.SURGICAL_MODELS, bundled.DEMO_MODEL))
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("data", type=Path)
+    run_command(parser.prog, lambda: bundle(parser.parse_args()))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from vqla import Engine, bundled
+from vqla.backends import BACKENDS
+from vqla.picture import prepare
+from vqla.video import VideoReader
+from vqla_export.agreement import LIMITS, compare
+from vqla_export.export import drawn_pictures
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.evaluation import run_answerer
+from vqla_training.geometry import iou
+from vqla_training.models.answerer import Answerer
+
+
+def test_the_bundled_files_are_small():
+    assert sum(path.stat().st_size for path in bundled.FOLDER.iterdir()) < 30e6
+
+
+@pytest.mark.parametrize("name", [*bundled.SURGICAL_MODELS, bundled.DEMO_MODEL])
+def test_a_bundled_model_is_its_checkpoints_export(name):
+    checkpoint, engine = Checkpoint.load(name), Engine(name)
+    assert checkpoint.description == engine.model.description
+    assert engine.model.precision == "int8" and checkpoint.description.credits
+    pictures = drawn_pictures(checkpoint.description.picture, 8)
+    expected = list(run_answerer(Answerer(checkpoint.questioned()), pictures))
+    agreement = compare(expected, list(map(engine.session().infer, pictures)), checkpoint.description)
+    assert agreement.meets(LIMITS["int8"]), agreement
+
+
+@pytest.mark.parametrize(
+    ("name", "video"),
+    [
+        ("laparoscopic", "laparoscopic_720p"),
+        ("robotic", "robotic_1080p_borders"),
+        ("robotic", "robotic_console_overlay"),
+    ],
+)
+def test_the_back_ends_agree_on_real_recordings(shared, name, video):
+    engines = [Engine(name, backend=backend) for backend in BACKENDS]
+    description = engines[0].model.description
+    pictures = [prepare(frame, description.picture)[0] for frame, _ in VideoReader(shared / f"data/videos/{video}.mp4")]
+    first, second = (list(map(engine.session().infer, pictures)) for engine in engines)
+    agreement = compare(first, second, description)
+    assert agreement.same_answers > 0.97 and agreement.box_iou > 0.93, agreement
+    assert all(outputs.has_signal for outputs in first)
+
+
+def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):
+    session = Engine("robotic").session("where's the needle driver")
+    for frame, _ in VideoReader(shared / "data/videos/robotic_1080p_borders.mp4"):
+        box = np.array(session.answer(frame).answers[0].box_xyxy)
+        assert (box == box.clip((320, 28) * 2, (1600, 1052) * 2)).all()
+        assert 0.02 < iou(box, np.array([320, 28, 1600, 1052])) < 0.5

@@ -1,0 +1,90 @@
+import av
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from support import CLIP
+from vqla import VqlaError
+from vqla.borders import Rectangle, find_picture
+from vqla.frames import YuvFrame, frame_from_array
+from vqla.images import read_image
+from vqla.picture import PictureSpec, prepare
+from vqla.video import VideoReader, planes_of
+
+SPEC = PictureSpec(96, 128, "linear")
+IMAGE = CLIP.draw(40)[0]
+
+
+def picture_area(pixels):
+    return find_picture(frame_from_array(pixels, "rgb"))
+
+
+def test_borders_of_any_width_and_blackness_are_left_out():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        top, bottom, left, right = rng.choice([0, 20, 57, 200], 4).tolist()
+        framed = np.pad(IMAGE, ((top, bottom), (left, right), (0, 0)), constant_values=rng.integers(17))
+        assert picture_area(framed) == (left, top, left + 480, top + 360)
+        assert (
+            prepare(frame_from_array(framed, "rgb"), SPEC)[0] == prepare(frame_from_array(IMAGE, "rgb"), SPEC)[0]
+        ).all()
+
+
+def test_a_thin_margin_stays():
+    assert picture_area(np.pad(IMAGE, ((5, 5), (6, 60), (0, 0)))) == (0, 0, 486, 370)
+
+
+def test_a_light_in_a_dark_scene_is_not_a_picture_inside_borders():
+    dark = np.zeros_like(IMAGE)
+    dark[100:150, 100:160] = 200
+    assert picture_area(dark) == (0, 0, 480, 360)
+
+
+def test_borders_of_a_real_capture(shared):
+    for frame, _ in VideoReader(shared / "data/videos/robotic_1080p_borders.mp4"):
+        assert np.abs(np.subtract(find_picture(frame), (320, 28, 1600, 1052))).max() <= 10
+
+
+def test_boxes_go_to_pixels_and_back():
+    area = Rectangle(10, 20, 110, 220)
+    assert area.to_pixels(np.array([[0, 0.5, 0.5, 1]])).tolist() == [[10, 120, 60, 220]]
+    boxes = np.random.default_rng(0).random((20, 4))
+    assert np.allclose(area.to_fractions(area.to_pixels(boxes)), boxes)
+
+
+def test_the_filters_are_opencvs_and_pillows():
+    frame = frame_from_array(IMAGE[..., ::-1], "bgr")
+    assert (prepare(frame, SPEC)[0] == cv2.resize(IMAGE, (128, 96), interpolation=cv2.INTER_LINEAR_EXACT)).all()
+    expected = Image.fromarray(IMAGE).resize((128, 96), Image.Resampling.BILINEAR)
+    assert (prepare(frame, PictureSpec(96, 128, "antialias"))[0] == np.asarray(expected)).all()
+
+
+@pytest.mark.parametrize(("matrix", "name"), [("bt601", "ITU601"), ("bt709", "ITU709")])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_yuv_becomes_the_colours_that_ffmpeg_encoded(matrix, name, full_range):
+    colours = np.random.default_rng(0).integers(40, 256, (96, 128, 3), np.uint8)
+    encoded = av.VideoFrame.from_ndarray(colours, "rgb24").reformat(
+        format="yuv444p", dst_colorspace=name, dst_color_range="JPEG" if full_range else "MPEG"
+    )
+    picture, _ = prepare(YuvFrame(planes_of(encoded), matrix, full_range), SPEC)
+    assert np.abs(picture.astype(int) - colours).max() <= 2
+
+
+def test_images_are_read_as_a_viewer_shows_them(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(IMAGE)).save(tmp_path / "turned.png", exif=exif)
+    Image.fromarray(IMAGE).convert("RGBA").save(tmp_path / "alpha.png")
+    Image.fromarray(IMAGE[..., 0].astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    assert (read_image(tmp_path / "turned.png").planes[0] == IMAGE).all()
+    assert (read_image(tmp_path / "alpha.png").planes[0] == IMAGE).all()
+    assert (read_image(tmp_path / "deep.png").planes[0] == IMAGE[..., :1]).all()
+
+
+@pytest.mark.parametrize("name", ["cut.jpg", "cut.png"])
+def test_a_cut_off_image_is_refused(tmp_path, name):
+    Image.fromarray(IMAGE).save(path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:4000])
+    with pytest.raises(VqlaError, match=name):
+        read_image(path)

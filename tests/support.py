@@ -47,12 +47,12 @@ def write_video(path, images, times=None, codec="libx264", pixel_format="yuv420p
     """Encode with PyAV alone, so that the product's writer is not on both sides of a test."""
     with av.open(str(path), "w", **options) as container:
         stream = container.add_stream(codec, 30, {"preset": "ultrafast", "crf": "15"} if codec == "libx264" else {})
-        stream.pix_fmt = pixel_format
+        stream.codec_context.pix_fmt = pixel_format
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         for number, image in enumerate(images):
             if number == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
                 if configure:
                     configure(stream)
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")

@@ -52,5 +52,6 @@ def test_a_pasted_tool_gets_its_box_but_not_its_action(masked):
 def test_nothing_moves_where_locations_follow_another_rule():
     rng = np.random.default_rng(0)
     scene = ellipse_scene(rng, "hook", 0, False)
+    scene.picture[..., 1] = 100
     changed = augment(scene, [[scene]], Augmentation(paste=1), False, rng)
     assert (changed.boxes == scene.boxes).all() and (changed.picture != scene.picture).any()

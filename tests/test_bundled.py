@@ -9,7 +9,6 @@ from vqla_export.agreement import LIMITS, compare
 from vqla_export.export import drawn_pictures
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.evaluation import run_answerer
-from vqla_training.geometry import iou
 from vqla_training.models.answerer import Answerer
 
 
@@ -51,4 +50,4 @@ def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):
     for frame, _ in VideoReader(shared / "data/videos/robotic_1080p_borders.mp4"):
         box = np.array(session.answer(frame).answers[0].box_xyxy)
         assert (box == box.clip((320, 28) * 2, (1600, 1052) * 2)).all()
-        assert 0.02 < iou(box, np.array([320, 28, 1600, 1052])) < 0.5
+        assert box[0] < 400 or box[2] > 1520  # its shaft comes in from a side

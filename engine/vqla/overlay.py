@@ -55,10 +55,10 @@ class Overlay:
             _rectangle(canvas, tuple(tag.box * scale), self._colours[tag.name], thickness=max(1, size // 12))
         taken: list[Corners] = []
         for note in notes:
-            _label(canvas, note, (0, 0), NOTE_COLOUR, size, taken)
+            _label(canvas, note, (0, 0, 0, 0), NOTE_COLOUR, size, taken)
         for tag in tags:
-            left, top = (tag.box * scale)[:2].astype(int).tolist()
-            _label(canvas, "\n".join([tag.name, *tag.lines]), (left, top), self._colours[tag.name], size, taken)
+            box = tuple((tag.box * scale).astype(int).tolist())
+            _label(canvas, "\n".join([tag.name, *tag.lines]), box, self._colours[tag.name], size, taken)
 
     def _arrange(self, result: Result, width: int) -> tuple[list[_Tag], list[str]]:
         """The answers that have a box, grouped by it, and notes for all else."""
@@ -82,16 +82,16 @@ class Overlay:
 
 
 def _label(
-    canvas: YuvFrame, text: str, anchor: tuple[int, int], colour: Colour, size: int, taken: list[Corners]
+    canvas: YuvFrame, text: str, box: Corners, colour: Colour, size: int, taken: list[Corners]
 ) -> None:
-    """Put text above `anchor`, or as near as it fits without covering an earlier label."""
+    """Put text above a box or else below it, and further down if an earlier label is in the way."""
     luma = canvas.planes[0]
     lines = [_ink(line, size)[:, : luma.shape[1]] for line in text.split("\n")]
     height, width = sum(map(len, lines)), max(line.shape[1] for line in lines)
     if height > luma.shape[0]:
         return
-    left = max(0, min(anchor[0], luma.shape[1] - width)) // 2 * 2
-    top = max(0, anchor[1] - height)
+    left = max(0, min(box[0], luma.shape[1] - width)) // 2 * 2
+    top = box[1] - height if box[1] >= height else box[3]
     for other in sorted(taken, key=lambda corners: corners[1]):
         if left < other[2] and other[0] < left + width and top < other[3] and other[1] < top + height:
             top = other[3] + 2

@@ -39,8 +39,8 @@ class VideoReader:
         if not isinstance(stream, av.VideoStream) or self._container.format.name in TEXT_FORMATS:
             self.close()
             raise VqlaError(f"{path}: holds no video; give a recording")
-        check_size(stream.width, stream.height, str(path))
-        stream.thread_type = "AUTO"
+        check_size(stream.codec_context.width, stream.codec_context.height, str(path))
+        stream.codec_context.thread_type = "AUTO"
         self._stream, self._reformatter = stream, VideoReformatter()
         self._pixel_shape = stream.sample_aspect_ratio or 1
         self.rate = Fraction(str(stream.guessed_rate or 25))

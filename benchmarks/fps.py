@@ -5,21 +5,22 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openvino
 import torch
 
 from paper_model import PaperModel
 from vqla import Engine, Session, VqlaError, bundled
-from vqla.backends import BACKENDS
+from vqla.backends import all_backends, why_not
 from vqla.drawings import Clip
-from vqla.errors import ArgumentParser, run_command
+from vqla.errors import ArgumentParser, BackendError, run_command
 from vqla.frames import frame_from_array
+from vqla.gpu.device import why_no_gpu
 from vqla.picture import PictureSpec, prepare
 
 WIDTH, HEIGHT = 1280, 1024
@@ -37,41 +38,56 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of timing for each row")
     parser.add_argument("--baseline-preset", choices=("full", "tiny"), default="full", help="tiny is for tests")
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--only", choices=("cpu", "gpu"), help="default: the CPU, and the GPU if there is one")
     args = parser.parse_args()
 
     def command() -> None:
-        report = benchmark(args.model or bundled.SURGICAL_MODELS, args.seconds, args.baseline_preset)
-        print(json.dumps(report, indent=2) if args.json else format_table(report))
+        if args.only == "gpu" and why_no_gpu():
+            raise VqlaError(f"{why_no_gpu()}; leave out --only")
+        devices = [args.only] if args.only else ["cpu"] if why_no_gpu() else ["cpu", "gpu"]
+        models, paper = args.model or bundled.SURGICAL_MODELS, PaperModel(args.baseline_preset)
+        with tempfile.TemporaryDirectory() as folder:
+            reports = {
+                device: benchmark(paper, models, device == "gpu", args.seconds, Path(folder))
+                | {"baseline_preset": args.baseline_preset}
+                for device in devices
+            }
+        print(json.dumps(reports, indent=2) if args.json else "\n\n".join(map(format_table, reports.values())))
 
     run_command(parser.prog, command)
 
 
-def benchmark(models: Sequence[str], seconds: float, preset: str) -> dict[str, Any]:
+def benchmark(paper: PaperModel, models: Sequence[str], on_gpu: bool, seconds: float, folder: Path) -> dict[str, Any]:
+    """On the CPU, gvle-lvit answers one question, as the baseline does. On the GPU it answers six."""
     clip = Clip(width=WIDTH, height=HEIGHT)
     frames = [clip.draw(19 * number)[0] for number in range(DISTINCT_FRAMES)]
-    paper = PaperModel(preset)
+    if on_gpu:
+        exports = [paper.export(folder, "fp16"), paper.save(folder)]
+        paper.questioned.cuda()
+    else:
+        exports = [paper.export(folder, precision) for precision in ("fp32", "int8")]
     rows: dict[str, dict[str, Any]] = {BASELINE: {"answers": 1, "same_weights": True}}
     steps: dict[str, Step] = {BASELINE: paper}
     skipped = []
-    with tempfile.TemporaryDirectory() as folder:
-        exports = [paper.export(Path(folder), precision) for precision in ("fp32", "int8")]
-        for model in [*map(str, exports), *models]:
-            same_weights = Path(model) in exports
-            for backend in BACKENDS:
-                try:
-                    engine = Engine(model, backend=backend)
-                except VqlaError as error:
-                    skipped.append(str(error))
-                    continue
-                session = engine.session([question.text for question in engine.questions[:QUESTIONS]])
-                label = "gvle-lvit" if same_weights else Path(model).name
-                name = f"{label}, {backend} {engine.model.precision.upper()}"
-                steps[name] = _call(session)
-                rows[name] = {
-                    "answers": len(session.questions),
-                    "same_weights": same_weights,
-                    "stage_shares": stage_shares(session, engine.model.description.picture, frames, seconds / ROUNDS),
-                }
+    for model, backend in product([*map(str, exports), *models], all_backends().values()):
+        if backend.needs_gpu != on_gpu or why_not(backend, bundled.resolve(model, backend.bundled_file)):
+            continue
+        same_weights = Path(model) in exports
+        label = "gvle-lvit" if same_weights else Path(model).name
+        try:
+            engine = Engine(model, backend=backend.name)
+            asked = engine.questions[: 1 if same_weights and not on_gpu else QUESTIONS]
+            session = engine.session([question.text for question in asked])
+        except BackendError as error:
+            skipped.append(f"{label} on {backend.name}: {error.reasons[backend.name]}")
+            continue
+        name = f"{label}, {backend.name} {engine.model.precision.upper()}"
+        steps[name] = partial(session, pixel_format="rgb")
+        rows[name] = {"answers": len(asked), "same_weights": same_weights}
+        if not on_gpu:  # there, the stages are one graph
+            rows[name]["stage_shares"] = stage_shares(
+                session, engine.model.description.picture, frames, seconds / ROUNDS
+            )
     for name, times in time_in_turns(steps, frames, seconds).items():
         rows[name] |= {
             "fps": len(times) / sum(times),
@@ -80,11 +96,7 @@ def benchmark(models: Sequence[str], seconds: float, preset: str) -> dict[str, A
         }
     for row in rows.values():
         row["speed_up"] = row["fps"] / rows[BASELINE]["fps"]
-    return {"hardware": hardware(), "baseline_preset": preset, "rows": rows, "skipped": skipped}
-
-
-def _call(session: Session) -> Step:
-    return lambda frame: session(frame, pixel_format="rgb")
+    return {"hardware": hardware(on_gpu), "rows": rows, "skipped": skipped}
 
 
 def time_in_turns(steps: dict[str, Step], frames: list[np.ndarray], seconds: float) -> dict[str, list[float]]:
@@ -117,13 +129,14 @@ def stage_shares(session: Session, spec: PictureSpec, frames: list[np.ndarray], 
     return dict(zip(("prepare", "infer", "result"), (medians / medians.sum()).tolist(), strict=True))
 
 
-def hardware() -> dict[str, Any]:
-    return {
-        "processor": openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip(),
-        "cores": os.cpu_count(),
-        "pytorch_threads": torch.get_num_threads(),
-        **{package: version(package) for package in ("torch", "openvino")},
-    }
+def hardware(on_gpu: bool) -> dict[str, Any]:
+    common = {"cores": os.cpu_count(), "pytorch_threads": torch.get_num_threads(), "torch": torch.__version__}
+    if on_gpu:
+        return {"gpu": torch.cuda.get_device_name(0)} | common
+    import openvino  # after vqla, which turns its telemetry off
+
+    processor = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    return {"processor": processor} | common | {"openvino": version("openvino")}
 
 
 def format_table(report: dict[str, Any]) -> str:
@@ -131,12 +144,12 @@ def format_table(report: dict[str, Any]) -> str:
         ", ".join(f"{name} {value}" for name, value in report["hardware"].items()),
         f"{WIDTH}x{HEIGHT} bytes in, answers out; gvle-lvit is at its {report['baseline_preset']} size.",
         "",
-        f"{'':34}answers       FPS  median ms   p99 ms  speed-up  prepare / infer / result",
+        f"{'':38}answers       FPS  median ms   p99 ms  speed-up  prepare / infer / result",
     ]
     for name, row in report["rows"].items():
         shares = " / ".join(f"{share:.0%}" for share in row.get("stage_shares", {}).values())
         lines.append(
-            f"{name:34}{row['answers']:7}{row['fps']:10.1f}{row['median_ms']:11.2f}{row['p99_ms']:9.2f}"
+            f"{name:38}{row['answers']:7}{row['fps']:10.1f}{row['median_ms']:11.2f}{row['p99_ms']:9.2f}"
             f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'} {shares}"
         )
     lines += [

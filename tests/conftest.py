@@ -1,11 +1,23 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from support import SHARED, write_clip
+from support import SHARED
 from vqla import Engine
+from vqla.gpu.device import why_no_gpu
 from vqla_training.drawings import write_drawings
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(f"needs a GPU: {why_no_gpu()}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_engine_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VQLA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +29,14 @@ def shared():
 
 @pytest.fixture(scope="session")
 def engine():
-    return Engine("drawings")
+    return Engine("drawings", backend="openvino")
 
 
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     """Three seconds of drawn instruments, as H.264."""
+    from videos import write_clip  # the GPU tests run without PyAV
+
     return write_clip(tmp_path_factory.mktemp("clip") / "clip.mp4", 90)
 
 
@@ -39,5 +53,5 @@ def chromium():
     path = shutil.which("chromium")
     if path is None:
         pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vqla import Engine, bundled
-from vqla.backends import BACKENDS
+from vqla.backends import CPU_BACKENDS
 from vqla.picture import prepare
 from vqla.video import VideoReader
 from vqla_export.agreement import LIMITS, compare
@@ -17,14 +17,15 @@ def test_the_bundled_files_are_small():
 
 
 @pytest.mark.parametrize("name", [*bundled.SURGICAL_MODELS, bundled.DEMO_MODEL])
-def test_a_bundled_model_is_its_checkpoints_export(name):
-    checkpoint, engine = Checkpoint.load(name), Engine(name)
+@pytest.mark.parametrize(("precision", "suffix"), [("int8", bundled.INT8), ("fp16", bundled.FP16)])
+def test_a_bundled_model_is_its_checkpoints_export(name, precision, suffix):
+    checkpoint, engine = Checkpoint.load(name), Engine(bundled.resolve(name, suffix), backend="openvino")
     assert checkpoint.description == engine.model.description
-    assert engine.model.precision == "int8" and checkpoint.description.credits
+    assert engine.model.precision == precision and checkpoint.description.credits
     pictures = drawn_pictures(checkpoint.description.picture, 8)
     expected = list(run_answerer(Answerer(checkpoint.questioned()), pictures))
     agreement = compare(expected, list(map(engine.session().infer, pictures)), checkpoint.description)
-    assert agreement.meets(LIMITS["int8"]), agreement
+    assert agreement.meets(LIMITS[precision]), agreement
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def test_a_bundled_model_is_its_checkpoints_export(name):
     ],
 )
 def test_the_back_ends_agree_on_real_recordings(shared, name, video):
-    engines = [Engine(name, backend=backend) for backend in BACKENDS]
+    engines = [Engine(name, backend=backend) for backend in CPU_BACKENDS]
     description = engines[0].model.description
     pictures = [prepare(frame, description.picture)[0] for frame, _ in VideoReader(shared / f"data/videos/{video}.mp4")]
     first, second = (list(map(engine.session().infer, pictures)) for engine in engines)

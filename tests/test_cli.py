@@ -3,7 +3,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from support import CLIP, decode, refused, run
+from support import CLIP, refused, run
+from videos import decode
 
 
 def test_the_demo_writes_a_video_and_says_that_it_is_drawn(tmp_path):

@@ -9,14 +9,14 @@ import pytest
 
 from support import CLIP
 from vqla import Engine, QuestionError, VqlaError, bundled
-from vqla.backends import BACKENDS
+from vqla.backends import CPU_BACKENDS
 from vqla.results import choose_answers
 from vqla_training.geometry import iou
 
 IMAGE, BOXES = CLIP.draw(80)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", CPU_BACKENDS)
 def test_answers_come_in_the_order_asked_with_boxes_in_frame_pixels(backend):
     session = Engine("drawings", backend=backend).session(["find the scissors", "where's the hook", "locate grasper"])
     framed = np.pad(IMAGE, ((30, 0), (200, 40), (0, 0)))
@@ -38,7 +38,14 @@ def test_pixel_order_and_memory_layout_change_nothing(engine):
     assert session(frozen, pixel_format="rgb") == expected
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_question_may_be_asked_twice(engine):
+    first, other, again = engine.session(["find the hook", "find the grasper", "where's the hook"])(
+        IMAGE, pixel_format="rgb"
+    ).answers
+    assert first == again != other
+
+
+@pytest.mark.parametrize("backend", CPU_BACKENDS)
 def test_threads_can_share_an_engine_and_a_session(backend):
     engine = Engine("drawings", backend=backend)
     sessions = [engine.session(), engine.session("where is the grasper")]
@@ -109,8 +116,6 @@ def test_files_that_are_not_models_are_refused(engine, tmp_path):
             Engine(path)
     with pytest.raises(VqlaError, match="robotic, laparoscopic"):
         Engine("robotics")
-    with pytest.raises(VqlaError, match="vqla-export"):
-        Engine(bundled.resolve("drawings", bundled.CHECKPOINT))
 
 
 def test_a_nan_is_an_error(engine, tmp_path):

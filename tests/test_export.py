@@ -1,5 +1,7 @@
 import getpass
 import sys
+from importlib.util import find_spec
+from itertools import product
 
 import onnx
 import pytest
@@ -7,6 +9,7 @@ import torch
 
 from support import ROOT, tiny_checkpoint
 from vqla import Engine, VqlaError
+from vqla.gpu import plans
 from vqla_export import graph
 from vqla_export.export import export
 from vqla_export.rounding import LEVELS, round_weight
@@ -17,7 +20,7 @@ from vqla_training.models import ARCHITECTURES
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("architecture", "precision"), [*((name, "fp32") for name in ARCHITECTURES), ("gvle-lvit", "int8")]
+    ("architecture", "precision"), [*product(ARCHITECTURES, ("fp32", "fp16")), ("gvle-lvit", "int8")]
 )
 def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, architecture, precision):
     torch.manual_seed(0)
@@ -38,8 +41,14 @@ def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, ar
         "signal": [1],
     }
     assert not [tensor.name for tensor in model.graph.initializer if "word" in tensor.name or "hidden1" in tensor.name]
-    engine = Engine(path)
+    engine = Engine(path, backend="openvino")
     assert (engine.model.description, engine.model.precision) == (checkpoint.description, precision)
+    if precision == "fp16":
+        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+        in_half = {node.op_type for node in model.graph.node if types.get(node.output[0]) == onnx.TensorProto.FLOAT16}
+        assert "Conv" in in_half and not in_half & {"LayerNormalization", "Softmax", "Sigmoid", "Softplus", "Div"}
+        if find_spec("tensorrt_rtx"):
+            assert plans.build_plan(engine.model)
     for private in (ROOT, tmp_path, sys.prefix, f"/{getpass.getuser()}/", "site-packages"):
         assert str(private).encode() not in path.read_bytes()
 

@@ -11,7 +11,8 @@ import av
 import numpy as np
 import pytest
 
-from support import CLIP, command, decode, read_jsonl, refused, run, write_clip, write_video
+from support import CLIP, command, read_jsonl, refused, run
+from videos import decode, write_clip, write_video
 from vqla import VqlaError
 from vqla.overlay import TOOL_COLOURS
 from vqla.stream import Destinations, stream

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqla.frames import Frame
+from vqla.frames import HostFrame
 
 LIGHTEST_BLACK = 24  # video black is often grey level 16, plus noise
 TOLERANCE = 6  # above the border's own level, so that dark tissue is not taken for border
@@ -32,14 +32,20 @@ class Rectangle(NamedTuple):
         return (self.right - self.left, self.bottom - self.top) * 2
 
 
-def find_picture(frame: Frame) -> Rectangle:
+def find_picture(frame: HostFrame) -> Rectangle:
     plane = frame.planes[0]
     top, bottom = _lit_span(frame, plane)
     left, right = _lit_span(frame, plane.swapaxes(0, 1))
     return Rectangle(left, top, right, bottom)
 
 
-def _lit_span(frame: Frame, lines: np.ndarray) -> tuple[int, int]:
+def picture_from_peaks(rows: np.ndarray, columns: np.ndarray) -> Rectangle:
+    """The same rectangle, from the brightest sample of each row and each column."""
+    (top, bottom), (left, right) = _span(rows), _span(columns)
+    return Rectangle(left, top, right, bottom)
+
+
+def _lit_span(frame: HostFrame, lines: np.ndarray) -> tuple[int, int]:
     """The range of `lines` that is left without the black ones at either end."""
     count = len(lines)
     margin = math.ceil(count * KEPT_MARGIN)
@@ -48,8 +54,14 @@ def _lit_span(frame: Frame, lines: np.ndarray) -> tuple[int, int]:
     # Most frames have no border, which two lines are enough to show.
     if frame.grey(samples[[margin - 1, -margin]]).max(axis=1).min() > LIGHTEST_BLACK + TOLERANCE:
         return 0, count
+    return _span(frame.grey(samples).max(axis=1))
 
-    peaks = frame.grey(samples).max(axis=1)
+
+def _span(peaks: np.ndarray) -> tuple[int, int]:
+    count = len(peaks)
+    margin = math.ceil(count * KEPT_MARGIN)
+    if min(peaks[margin - 1], peaks[-margin]) > LIGHTEST_BLACK + TOLERANCE:
+        return 0, count
     black = min(peaks[:margin].mean(), peaks[-margin:].mean())
     lit = np.flatnonzero(peaks > black + TOLERANCE)
     if black > LIGHTEST_BLACK or not len(lit) or lit[-1] - lit[0] < count * SMALLEST_PICTURE:

@@ -10,6 +10,7 @@ SURGICAL_MODELS = ("robotic", "laparoscopic")
 DEMO_MODEL = "drawings"
 
 INT8 = ".int8.onnx"
+FP16 = ".fp16.onnx"
 CHECKPOINT = ".safetensors"
 
 

@@ -8,12 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from vqla import bundled
-from vqla.backends import BACKENDS
 from vqla.drawings import Clip
 from vqla.engine import Engine
 from vqla.errors import ArgumentParser, run_command
 from vqla.files import check_input
 from vqla.images import read_image
+from vqla.info import describe_backends
 from vqla.model_file import ModelFile
 from vqla.pipeline import read_ahead
 from vqla.results import Result
@@ -38,7 +38,7 @@ def _parser() -> ArgumentParser:
         metavar="TEXT",
         help="may be repeated (default: all of the model's)",
     )
-    asking.add_argument("--backend", choices=BACKENDS, help="default: the fastest that works here")
+    asking.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     asking.add_argument("--threads", type=int, metavar="N", help="the most cores that inference may use")
     writing = ArgumentParser(add_help=False)
     writing.add_argument("--overwrite", action="store_true", help="replace existing outputs")
@@ -53,6 +53,9 @@ def _parser() -> ArgumentParser:
 
     questions = commands.add_parser("questions", parents=[model], help="list a model's questions and answers")
     questions.set_defaults(command=_questions)
+
+    info = commands.add_parser("info", help="list the back ends, and why each is or is not usable")
+    info.set_defaults(command=_info)
 
     ask = commands.add_parser("ask", parents=[asking], help="answer about still images")
     ask.add_argument("images", nargs="+", type=Path, metavar="IMAGE")
@@ -84,14 +87,21 @@ def _questions(args: argparse.Namespace) -> None:
         print(f"{question.text}\n    {', '.join(question.answers)}")
 
 
+def _info(args: argparse.Namespace) -> None:
+    for line in describe_backends():
+        print(line, flush=True)
+
+
 def _ask(args: argparse.Namespace) -> None:
     for path in args.images:
         check_input(path)
-    session = Engine(args.model, backend=args.backend, threads=args.threads).session(args.question)
+    engine = Engine(args.model, backend=args.backend, threads=args.threads)
+    session = engine.session(args.question)
     with read_ahead(map(read_image, args.images)) as frames:
         for number, frame in enumerate(frames):
             result = session.answer(frame)
             print(result.to_json(number, None) if args.json else f"{args.images[number]}\n{_table(result)}")
+    print(f"Answered with {engine.backend}.", file=sys.stderr)
 
 
 def _stream(args: argparse.Namespace) -> None:

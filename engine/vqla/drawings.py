@@ -7,8 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from vqla.frames import YuvFrame, rgb_to_yuv
-from vqla.video import TimedFrame
+from vqla.frames import TimedFrame, YuvFrame, rgb_to_yuv
 
 TOOLS = ("grasper", "scissors", "hook")
 SHAFT_COLOURS = {"grasper": (70, 74, 82), "scissors": (52, 70, 112), "hook": (38, 38, 40)}

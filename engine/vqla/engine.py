@@ -3,18 +3,17 @@
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from vqla import bundled
 from vqla.backends import Runner, open_backend
 from vqla.borders import Rectangle
 from vqla.description import Question
-from vqla.errors import QuestionError, VqlaError
-from vqla.frames import Frame, frame_from_array
+from vqla.errors import BackendError, QuestionError, VqlaError, first_line
+from vqla.frames import Frame, frame_from_array, is_on_gpu
 from vqla.matching import match_question
 from vqla.model_file import ModelFile
-from vqla.picture import prepare
 from vqla.results import Outputs, Result, check_finite, make_result
 
 MAX_QUESTIONS = 1024
@@ -23,14 +22,14 @@ MAX_QUESTIONS = 1024
 class Engine:
     """A loaded model: `robotic`, `laparoscopic`, or the path of a model file.
 
-    With no `backend`, the fastest that works here is used. `threads` caps the cores that inference takes.
+    With no `backend`, the fastest that works here is used, and `backend` then names it.
+    `threads` caps the cores that inference takes.
     """
 
     def __init__(self, model: str | Path, *, backend: str | None = None, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise VqlaError(f"threads is {threads}; it must be 1 or more")
-        self.model = ModelFile.read(bundled.resolve(model, bundled.INT8))
-        self.backend, self._backend = open_backend(self.model, backend, threads)
+        self.backend, self.model, self._loaded = open_backend(model, backend, threads)
 
     @property
     def questions(self) -> tuple[Question, ...]:
@@ -46,33 +45,46 @@ class Engine:
             if not 1 <= len(texts) <= MAX_QUESTIONS:
                 raise QuestionError(f"{len(texts)} questions were given; ask from 1 to {MAX_QUESTIONS}")
             rows = [match_question(text, self.questions) for text in texts]
-        runner = self._backend.runner(np.array(rows, np.int32))
-        return Session(self.model, tuple(self.questions[row] for row in rows), runner)
+        distinct, order = np.unique(np.array(rows, np.int32), return_inverse=True)
+        try:
+            runner = self._loaded.runner(distinct)
+        except Exception as error:  # the runtimes' own errors share no narrower base
+            raise BackendError(self.model.path, {self.backend: first_line(error)}) from error
+        return Session(self.model, tuple(self.questions[row] for row in rows), runner, order)
 
 
 class Session:
     """Answers its questions about any frame. Calls from several threads take turns."""
 
-    def __init__(self, model: ModelFile, questions: tuple[Question, ...], runner: Runner) -> None:
+    def __init__(self, model: ModelFile, questions: tuple[Question, ...], runner: Runner, order: np.ndarray) -> None:
         self.questions = questions
-        self._model, self._runner = model, runner
+        self._model, self._runner, self._order = model, runner, order
         self._lock = threading.Lock()
 
-    def __call__(self, frame: np.ndarray, *, pixel_format: str) -> Result:
-        """`frame` is uint8 [height, width, 3], and `pixel_format` is "rgb" or "bgr"."""
-        return self.answer(frame_from_array(frame, pixel_format))
+    def __call__(self, frame: Any, *, pixel_format: str) -> Result:
+        """`frame` is uint8 [height, width, 3], in NumPy or on the GPU, and `pixel_format` is "rgb" or "bgr"."""
+        if not is_on_gpu(frame):
+            return self.answer(frame_from_array(frame, pixel_format))
+        if self._runner.stream is None:
+            raise VqlaError("the frame is on the GPU, but the back end is not; pass a NumPy array, or see `vqla info`")
+        from vqla.gpu.device_frames import frame_from_device  # needs packages that the plain install lacks
+
+        return self.answer(frame_from_device(frame, pixel_format, self._runner.stream))
 
     def answer(self, frame: Frame) -> Result:
         """Answer about a frame from `vqla.video` or `vqla.images`."""
-        picture, area = prepare(frame, self._model.description.picture)
-        return self.result(self.infer(picture), area)
+        return self.result(*self._run(frame, None))
 
     def infer(self, picture: np.ndarray) -> Outputs:
-        """The model's raw outputs for a prepared picture."""
-        with self._lock:
-            outputs = Outputs(*map(np.copy, self._runner(picture)))
-        check_finite(outputs, self._model.path)
-        return outputs
+        """The model's raw outputs for a picture that is already prepared."""
+        return self._run(frame_from_array(picture, "rgb"), Rectangle(0, 0, picture.shape[1], picture.shape[0]))[0]
 
     def result(self, outputs: Outputs, area: Rectangle) -> Result:
         return make_result(outputs, area, self.questions, self._model.description.answers)
+
+    def _run(self, frame: Frame, area: Rectangle | None) -> tuple[Outputs, Rectangle]:
+        with self._lock:
+            (probabilities, boxes, signal), area = self._runner(frame, area)
+            outputs = Outputs(probabilities[self._order], boxes[self._order], signal.copy())  # the caller's own
+        check_finite(outputs, self._model.path)
+        return outputs, area

@@ -1,6 +1,7 @@
 """The product's own errors, and how a command reports them."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -15,6 +16,15 @@ class QuestionError(VqlaError):
     """Typed text that is not one of the model's questions."""
 
 
+class BackendError(VqlaError):
+    """No back end that was tried could run the model. `reasons` says why, for each."""
+
+    def __init__(self, model: object, reasons: dict[str, str], way_out: str = "see `vqla info`") -> None:
+        listed = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+        super().__init__(f"{model}: cannot be run ({listed}); {way_out}")
+        self.reasons = reasons
+
+
 class ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
@@ -26,6 +36,9 @@ def first_line(error: BaseException) -> str:
 
 def run_command(program: str, command: Callable[[], None]) -> None:
     """Run a command so that a failure is one line on standard error and a non-zero exit status."""
+    logger = logging.getLogger("vqla")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler())
     try:
         command()
         sys.stdout.flush()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,18 +10,21 @@ import numpy as np
 from vqla.errors import VqlaError
 
 MAX_SIDE = 16384
+COLOUR_STEPS = 1024
+_DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 @dataclass(frozen=True)
 class PackedFormat:
     channels: int
+    rgb_channels: tuple[int, int, int]  # where red, green and blue are
     to_rgb: int | None  # OpenCV's conversion codes
     to_grey: int
 
 
 PIXEL_FORMATS = {
-    "rgb": PackedFormat(3, None, cv2.COLOR_RGB2GRAY),
-    "bgr": PackedFormat(3, cv2.COLOR_BGR2RGB, cv2.COLOR_BGR2GRAY),
+    "rgb": PackedFormat(3, (0, 1, 2), None, cv2.COLOR_RGB2GRAY),
+    "bgr": PackedFormat(3, (2, 1, 0), cv2.COLOR_BGR2RGB, cv2.COLOR_BGR2GRAY),
 }
 
 ColourMatrix = Literal["bt601", "bt709", "bt2020"]
@@ -56,7 +59,32 @@ class YuvFrame:
         return samples if self.full_range else (samples - np.float32(16)) * np.float32(255 / 219)
 
     def rgb(self, planes: list[np.ndarray]) -> np.ndarray:
-        return cv2.transform(cv2.merge(planes), _yuv_to_rgb(self.matrix, self.full_range))
+        # A quarter step breaks ties upwards, so that OpenCV's integer and float paths give picture.h's bytes.
+        return cv2.transform(cv2.merge(planes), np.add(self.colour_weights(), (0, 0, 0, 0.25)) / COLOUR_STEPS)
+
+    def colour_weights(self) -> np.ndarray:
+        """[3, 4]: R, G and B as whole-number weights of Y, U and V and an offset, in COLOUR_STEPS."""
+        return (_yuv_to_rgb(self.matrix, self.full_range) * COLOUR_STEPS).round().astype(int)
+
+
+@dataclass(frozen=True)
+class DeviceFrame:
+    """Interleaved colours in GPU memory."""
+
+    address: int
+    shape: tuple[int, int]  # height and width
+    strides: tuple[int, int, int]  # bytes between rows, pixels and colours
+    format: PackedFormat
+    owner: object  # keeps the memory alive
+
+
+HostFrame = PackedFrame | YuvFrame
+Frame = HostFrame | DeviceFrame
+
+
+class TimedFrame(NamedTuple):
+    frame: YuvFrame
+    time_s: float
 
 
 @cache
@@ -82,22 +110,29 @@ def rgb_to_yuv(rgb: np.ndarray, matrix: ColourMatrix) -> np.ndarray:
     return cv2.transform(rgb, inverse[:3])
 
 
-Frame = PackedFrame | YuvFrame
-
-
 def frame_from_array(pixels: np.ndarray, pixel_format: str) -> PackedFrame:
     """Wrap a caller's array without copying it."""
+    if not isinstance(pixels, np.ndarray):
+        raise VqlaError(f"the frame is a {type(pixels).__name__}; pass a NumPy array of uint8")
+    return PackedFrame((pixels,), checked_format(pixels.dtype, pixels.shape, pixel_format))
+
+
+def checked_format(dtype: np.dtype, shape: tuple[int, ...], pixel_format: str) -> PackedFormat:
     if pixel_format not in PIXEL_FORMATS:
         raise VqlaError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(PIXEL_FORMATS)}")
     layout = PIXEL_FORMATS[pixel_format]
-    if not isinstance(pixels, np.ndarray):
-        raise VqlaError(f"the frame is a {type(pixels).__name__}; pass a NumPy array of uint8")
-    if pixels.dtype != np.uint8:
-        raise VqlaError(f"the frame's type is {pixels.dtype}; pass uint8, from 0 to 255")
-    if pixels.ndim != 3 or pixels.shape[2] != layout.channels or 0 in pixels.shape:
-        raise VqlaError(f"the frame's shape is {pixels.shape}; {pixel_format} needs (height, width, {layout.channels})")
-    check_size(pixels.shape[1], pixels.shape[0], "the frame")
-    return PackedFrame((pixels,), layout)
+    if dtype != np.uint8:
+        raise VqlaError(f"the frame's type is {dtype}; pass uint8, from 0 to 255")
+    if len(shape) != 3 or shape[2] != layout.channels or 0 in shape:
+        raise VqlaError(f"the frame's shape is {shape}; {pixel_format} needs (height, width, {layout.channels})")
+    check_size(shape[1], shape[0], "the frame")
+    return layout
+
+
+def is_on_gpu(pixels: object) -> bool:
+    if hasattr(pixels, "__dlpack_device__"):
+        return pixels.__dlpack_device__()[0] in _DLPACK_GPU_MEMORY
+    return hasattr(pixels, "__cuda_array_interface__")
 
 
 def check_size(width: int, height: int, name: str) -> None:

@@ -20,12 +20,12 @@ class ModelFile:
     path: Path
     description: Description
     precision: str
-    weights_sha256: str
+    weights_sha256: str | None  # None for a checkpoint
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if path.suffix == ".safetensors":
-            raise VqlaError(f"{path}: is a checkpoint; make a model file from it with vqla-export")
+        if path.suffix == ".engine":
+            raise VqlaError(f"{path}: a TensorRT engine does not describe itself; give the ONNX file beside it")
         try:
             model = onnx.load(path, format="protobuf", load_external_data=False)
             metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -40,5 +40,5 @@ class ModelFile:
             "vqla.format_version": str(FORMAT_VERSION),
             "vqla.description": self.description.to_json(),
             "vqla.precision": self.precision,
-            "vqla.weights_sha256": self.weights_sha256,
+            "vqla.weights_sha256": str(self.weights_sha256),
         }

@@ -81,9 +81,7 @@ class Overlay:
         return tags, notes
 
 
-def _label(
-    canvas: YuvFrame, text: str, box: Corners, colour: Colour, size: int, taken: list[Corners]
-) -> None:
+def _label(canvas: YuvFrame, text: str, box: Corners, colour: Colour, size: int, taken: list[Corners]) -> None:
     """Put text above a box or else below it, and further down if an earlier label is in the way."""
     luma = canvas.planes[0]
     lines = [_ink(line, size)[:, : luma.shape[1]] for line in text.split("\n")]

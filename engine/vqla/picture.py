@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vqla.borders import Rectangle, find_picture
-from vqla.frames import Frame
+from vqla.frames import HostFrame
 
 ResizeFilter = Literal["linear", "antialias"]
 
@@ -20,16 +20,17 @@ class PictureSpec:
     filter: ResizeFilter
 
 
-def prepare(frame: Frame, spec: PictureSpec) -> tuple[np.ndarray, Rectangle]:
+def prepare(frame: HostFrame, spec: PictureSpec, area: Rectangle | None = None) -> tuple[np.ndarray, Rectangle]:
     """Leave out black borders, resize each plane, convert the colour. Returns RGB and where it came from."""
-    area = find_picture(frame)
+    area = area or find_picture(frame)
+    return frame.rgb([_resize(plane[plane_window(plane, frame, area)], spec) for plane in frame.planes]), area
+
+
+def plane_window(plane: np.ndarray, frame: HostFrame, area: Rectangle) -> tuple[slice, slice]:
+    """The rows and columns of `area` in one of the frame's planes, which may be smaller than the first."""
     height, width = frame.planes[0].shape[:2]
-    resized = []
-    for plane in frame.planes:
-        rows = _scaled_slice(area.top, area.bottom, plane.shape[0], height)
-        columns = _scaled_slice(area.left, area.right, plane.shape[1], width)
-        resized.append(_resize(plane[rows, columns], spec))
-    return frame.rgb(resized), area
+    rows = _scaled_slice(area.top, area.bottom, plane.shape[0], height)
+    return rows, _scaled_slice(area.left, area.right, plane.shape[1], width)
 
 
 def _scaled_slice(start: int, stop: int, plane_side: int, frame_side: int) -> slice:

@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from vqla.engine import Session
 from vqla.files import check_output, naming_errors
+from vqla.frames import TimedFrame
 from vqla.overlay import Overlay
 from vqla.pipeline import read_ahead, write_behind
 from vqla.results import Result
-from vqla.video import TimedFrame
 from vqla.video_writer import VideoWriter, check_video_name
 
 STANDARD_OUTPUT = Path("-")

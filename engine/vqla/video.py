@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,17 +10,12 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from vqla.errors import VqlaError
 from vqla.files import check_input
-from vqla.frames import ColourMatrix, YuvFrame, check_size
+from vqla.frames import ColourMatrix, TimedFrame, YuvFrame, check_size
 
 PLANAR_FORMATS = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 MATRIX_CODES: dict[int, ColourMatrix] = {1: "bt709", 6: "bt601", 5: "bt601", 9: "bt2020"}  # of ITU-T H.273
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as video
 MISSING_END_S = 0.5  # stated durations are rough; a file that is shorter by more than this is cut off
-
-
-class TimedFrame(NamedTuple):
-    frame: YuvFrame
-    time_s: float
 
 
 class VideoReader:
@@ -66,7 +60,7 @@ class VideoReader:
         for packet in self._container.demux():  # every stream, since the stated duration is the longest one's
             if packet.pts is not None and packet.time_base:
                 end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != self._stream.index:
+            if packet.stream_index != self._stream.index:
                 continue
             if packet.is_corrupt:
                 yield from self._stream.decode(None)

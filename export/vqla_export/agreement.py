@@ -30,7 +30,7 @@ class Agreement:
         )
 
 
-LIMITS = {"fp32": Agreement(0.99, 0.99, 0.001), "int8": Agreement(0.9, 0.85, 0.06)}
+LIMITS = {"fp32": Agreement(0.99, 0.99, 0.001), "fp16": Agreement(0.98, 0.97, 0.01), "int8": Agreement(0.9, 0.85, 0.06)}
 
 
 def compare(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> Agreement:

@@ -15,9 +15,11 @@ def bundle(args: argparse.Namespace) -> None:
     with atomic_path(bundled.resolve(args.name, bundled.CHECKPOINT)) as halved:
         Checkpoint.load(args.checkpoint).save(halved, half=True)
         # Exporting the halved weights lets anyone make the same files from what ships.
-        path = bundled.resolve(args.name, bundled.INT8)
-        for backend, agreement in export(Checkpoint.load(halved), path, "int8", read_dataset(args.data)).items():
-            print(f"{path.name} on {backend}: {agreement}")
+        checkpoint, dataset = Checkpoint.load(halved), read_dataset(args.data)
+        for precision, suffix in (("int8", bundled.INT8), ("fp16", bundled.FP16)):
+            path = bundled.resolve(args.name, suffix)
+            for backend, agreement in export(checkpoint, path, precision, dataset).items():
+                print(f"{path.name} on {backend}: {agreement}")
 
 
 if __name__ == "__main__":

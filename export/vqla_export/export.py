@@ -1,12 +1,14 @@
 """Checkpoint to model file. The file appears only once it has been shown to agree with the checkpoint."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from vqla import Engine, VqlaError
-from vqla.backends import BACKENDS
+from vqla.backends import CPU_BACKENDS
 from vqla.description import Description
 from vqla.drawings import Clip
 from vqla.files import atomic_path
@@ -14,6 +16,7 @@ from vqla.frames import frame_from_array
 from vqla.picture import PictureSpec, prepare
 from vqla_export import graph
 from vqla_export.agreement import LIMITS, Agreement, compare
+from vqla_export.fp16 import to_fp16, with_gpu_rounding
 from vqla_export.int8 import quantize
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
@@ -23,13 +26,18 @@ from vqla_training.models.answerer import Answerer
 
 CALIBRATION_FRAMES = 192
 COMPARED_FRAMES = 64
+ADVICE = {
+    "fp32": "",
+    "fp16": "; export without --fp16",
+    "int8": "; calibrate on the model's own data, or export without --int8",
+}
 
 
 def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset | None = None) -> dict[str, Agreement]:
     """Write `path`, and say how well it agrees on each back end."""
     spec = checkpoint.description.picture
     if dataset is None:
-        calibration = compared = drawn_pictures(spec, 8)
+        calibration = compared = drawn_pictures(spec, 32)
     else:
         frames = dataset.required_split("train")
         chosen = np.random.default_rng(0).permutation(len(frames))[: CALIBRATION_FRAMES + COMPARED_FRAMES]
@@ -41,16 +49,32 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
     with atomic_path(path) as scratch:
         write_model(checkpoint.description, answerer, scratch, precision, calibration)
         agreements = {}
-        for backend in BACKENDS:
-            session = Engine(scratch, backend=backend).session()
-            agreement = compare(expected, [session.infer(picture) for picture in compared], checkpoint.description)
-            if not agreement.meets(LIMITS[precision]):
+        for name, engine in _checking_engines(scratch, precision):
+            try:
+                actual = list(map(engine.session().infer, compared))
+            except VqlaError as error:
+                raise VqlaError(f"{path}: not written, since it fails on {name} ({error}){ADVICE[precision]}") from None
+            agreements[name] = compare(expected, actual, checkpoint.description)
+            if not agreements[name].meets(LIMITS[precision]):
                 raise VqlaError(
-                    f"{path}: not written, since on {backend} it disagrees with the checkpoint ({agreement})"
-                    + ("; calibrate on the model's own data, or export without --int8" if precision == "int8" else "")
+                    f"{path}: not written, since on {name} it disagrees with the checkpoint ({agreements[name]})"
+                    + ADVICE[precision]
                 )
-            agreements[backend] = agreement
     return agreements
+
+
+def _checking_engines(path: Path, precision: str) -> Iterator[tuple[str, Engine]]:
+    if precision == "fp16":
+        yield "a CPU that rounds as GPUs do", gpu_like_engine(path)
+    else:
+        yield from ((name, Engine(path, backend=name)) for name in CPU_BACKENDS)
+
+
+def gpu_like_engine(path: Path) -> Engine:
+    """An engine that does an FP16 file's real arithmetic on the CPU."""
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(with_gpu_rounding(onnx.load(path, format="protobuf")), copy := Path(folder, path.name), "protobuf")
+        return Engine(copy, backend="onnxruntime")
 
 
 def write_model(
@@ -64,7 +88,9 @@ def write_model(
     with model.folded():
         traced = graph.trace(answerer, description)
     if precision == "int8":
-        traced = quantize(traced, model.int8_modules, calibration, len(description.questions))
+        traced = quantize(traced, model.heavy_modules, calibration, len(description.questions))
+    elif precision == "fp16":
+        traced = to_fp16(traced, model.heavy_modules)
     graph.save(traced, description, precision, path)
 
 

@@ -14,7 +14,7 @@ from vqla.description import Description
 from vqla.model_file import INPUTS, OUTPUTS, ModelFile
 from vqla_training.models.answerer import Answerer
 
-OPSET = 20
+OPSET = 18  # ONNX Runtime's CUDA provider lags behind on later ones
 
 
 def trace(answerer: Answerer, description: Description) -> onnx.ModelProto:

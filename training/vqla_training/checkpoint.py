@@ -1,6 +1,8 @@
 """Checkpoints: safetensors files that describe themselves."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -44,20 +46,14 @@ class Checkpoint:
     @classmethod
     def load(cls, name_or_path: str | Path) -> Self:
         path = bundled.resolve(name_or_path, bundled.CHECKPOINT)
-        try:
-            with safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-                check_format_version(path, metadata["vqla.checkpoint_version"], FORMAT_VERSION)
-                description = Description.from_json(metadata["vqla.description"])
-                text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
-                preset = ARCHITECTURES[description.architecture].presets["full"]
-                config = replace(preset, **json.loads(metadata["vqla.config"]))
-                model = _build(description.architecture, config, description.answers, text, pretrained=False)
-                model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
-            raise VqlaError(
-                f"{path}: not a whole vqla checkpoint ({first_line(error)}); give a file that vqla-train wrote"
-            ) from None
+        with _opened(path) as file:
+            metadata = file.metadata()
+            description = Description.from_json(metadata["vqla.description"])
+            text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
+            preset = ARCHITECTURES[description.architecture].presets["full"]
+            config = replace(preset, **json.loads(metadata["vqla.config"]))
+            model = _build(description.architecture, config, description.answers, text, pretrained=False)
+            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
         return cls(model.eval(), description, text)
 
     def save(self, path: Path, half: bool = False) -> None:
@@ -76,6 +72,23 @@ class Checkpoint:
 
     def questioned(self) -> Questioned:
         return Questioned(self.model, self.description, self.text.tokens)
+
+
+def read_description(path: Path) -> Description:
+    with _opened(path) as file:
+        return Description.from_json(file.metadata()["vqla.description"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            check_format_version(path, (file.metadata() or {})["vqla.checkpoint_version"], FORMAT_VERSION)
+            yield file
+    except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise VqlaError(
+            f"{path}: not a whole vqla checkpoint ({first_line(error)}); give a file that vqla-train wrote"
+        ) from None
 
 
 def _fits_fp16(name: str, tensor: torch.Tensor) -> bool:

@@ -4,7 +4,6 @@ import argparse
 import json
 from pathlib import Path
 
-from vqla.backends import BACKENDS
 from vqla.errors import ArgumentParser, run_command
 from vqla_training.report import format_report
 
@@ -15,7 +14,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder with objects.csv, EndoVis-18-VQLA or EndoVis-17-VQLA")
     parser.add_argument("--split", choices=("train", "val", "test"), help="default: test, or val if there is none")
     parser.add_argument("--train-data", type=Path, help="the set whose `train` gives the blind baseline, if not DATA")
-    parser.add_argument("--backend", choices=BACKENDS, help="for a model file (default: the fastest that works)")
+    parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     args = parser.parse_args(argv)
     run_command(parser.prog, lambda: _evaluate(args))

@@ -10,7 +10,8 @@ import torch
 from accelerate import PartialState
 from tqdm import tqdm
 
-from vqla import Engine, VqlaError, bundled
+from vqla import Engine, VqlaError
+from vqla.backends import is_checkpoint
 from vqla.description import Description, Question
 from vqla.results import Outputs, check_finite, choose_answers
 from vqla_training.checkpoint import Checkpoint
@@ -76,7 +77,7 @@ def _blind_replies(dataset: Dataset, description: Description) -> list[Reply]:
 def _open_model(
     model: str, backend: str | None
 ) -> tuple[Description, Callable[[Iterable[np.ndarray]], Iterator[Outputs]]]:
-    if Path(model).suffix == bundled.CHECKPOINT:
+    if is_checkpoint(Path(model)) and backend is None:
         checkpoint = Checkpoint.load(model)
         answerer = Answerer(checkpoint.questioned().to(PartialState().device))
         return checkpoint.description, partial(run_answerer, answerer)

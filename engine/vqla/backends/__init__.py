@@ -1,13 +1,22 @@
-"""The runtimes that can run a model file."""
+"""The runtimes that can run a model, and the choice between them."""
 
 import importlib
+import logging
 import os
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vqla.errors import VqlaError, first_line
+from vqla import bundled
+from vqla.borders import Rectangle
+from vqla.errors import BackendError, VqlaError, first_line
+from vqla.frames import Frame
+from vqla.gpu.device import why_no_gpu
 from vqla.model_file import ModelFile
 from vqla.results import Outputs
 
@@ -15,26 +24,95 @@ from vqla.results import Outputs
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
-BACKENDS = ("openvino", "onnxruntime")  # fastest first
-
-Runner = Callable[[np.ndarray], Outputs]
+logger = logging.getLogger("vqla")
 
 
-class Backend(Protocol):
+class Runner(Protocol):
+    @property
+    def stream(self) -> int | None:
+        """The CUDA stream that reads frames on the GPU, or None for a CPU back end."""
+
+    def __call__(self, frame: Frame, area: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
+        """The outputs for `area`, or else for the picture that it finds. The next call may overwrite them."""
+
+
+class Loaded(Protocol):
     def runner(self, rows: np.ndarray) -> Runner:
-        """A function from a picture to the outputs for these questions. Its next call may overwrite them."""
+        """A runner for these rows of the question table, each at most once."""
 
 
-def open_backend(model: ModelFile, name: str | None, threads: int | None) -> tuple[str, Backend]:
-    """The back end of that name or, with no name, the first that works."""
-    if name not in (None, *BACKENDS):
-        raise VqlaError(f"unknown back end {name!r}; use one of {', '.join(BACKENDS)}")
-    reasons = []
-    for candidate in [name] if name else BACKENDS:
-        try:
-            return candidate, importlib.import_module(f"vqla.backends.{candidate}").load(model, threads)
-        except ImportError:
-            reasons.append(f"{candidate} is not installed (see the README's Install)")
-        except Exception as error:  # the runtimes' own errors share no narrower base
-            reasons.append(f"{candidate} cannot load it ({first_line(error)})")
-    raise VqlaError(f"{model.path}: {'; '.join(reasons)}")
+@dataclass(frozen=True)
+class Backend:
+    """Other packages add one as an entry point in the group `vqla.backends`."""
+
+    name: str
+    rank: int  # the lowest that works is chosen
+    module: str  # has `load(model, threads) -> Loaded`
+    needs_gpu: bool
+    bundled_file: str  # which of a bundled model's files it runs
+    precisions: tuple[str, ...]
+    read: Callable[[Path], ModelFile] = ModelFile.read
+
+
+class Opened(NamedTuple):
+    name: str
+    model: ModelFile
+    loaded: Loaded
+
+
+CPU_BACKENDS = ("openvino", "onnxruntime")
+_BUILT_IN = (
+    Backend("tensorrt", 10, "vqla.backends.tensorrt", True, bundled.FP16, ("fp16", "fp32")),
+    Backend("onnxruntime-cuda", 30, "vqla.backends.onnxruntime_cuda", True, bundled.FP16, ("fp16", "fp32")),
+    Backend("openvino", 40, "vqla.backends.openvino", False, bundled.INT8, ("int8", "fp16", "fp32")),
+    Backend("onnxruntime", 50, "vqla.backends.onnxruntime", False, bundled.INT8, ("int8", "fp16", "fp32")),
+)
+
+
+@cache
+def all_backends() -> dict[str, Backend]:
+    """By name, fastest first."""
+    backends = [*_BUILT_IN, *(point.load() for point in entry_points(group="vqla.backends"))]
+    return {backend.name: backend for backend in sorted(backends, key=lambda backend: backend.rank)}
+
+
+def open_backend(model: str | Path, name: str | None, threads: int | None) -> Opened:
+    """The back end of that name or, with no name, the first that works. A named one never gives way to another."""
+    if name is not None and name not in all_backends():
+        raise VqlaError(f"unknown back end {name!r}; use one of {', '.join(all_backends())}")
+    read = cache(lambda reader, path: reader(path))
+    reasons = {}
+    for backend in [all_backends()[name]] if name else all_backends().values():
+        path = bundled.resolve(model, backend.bundled_file)
+        reason = why_not(backend, path)
+        if not reason:
+            file = read(backend.read, path)
+            if file.precision not in backend.precisions:
+                reason = f"it does not run {file.precision.upper()} files"
+        if not reason:
+            try:
+                loaded = importlib.import_module(backend.module).load(file, threads)
+                if backend.needs_gpu and not name:  # much can only fail once there are questions to run
+                    loaded.runner(np.zeros(1, np.int32))
+                return Opened(backend.name, file, loaded)
+            except ModuleNotFoundError as error:
+                reason = f"{error.name} is not installed"
+            except Exception as error:  # the runtimes' own errors share no narrower base
+                reason = first_line(error)
+            if backend.needs_gpu and not name:
+                logger.info("Passing over %s: %s.", backend.name, reason)
+        reasons[backend.name] = reason
+    if is_checkpoint(Path(model)):
+        raise BackendError(model, reasons, "make a model file of it with vqla-export")
+    raise BackendError(model, reasons)
+
+
+def why_not(backend: Backend, path: Path) -> str | None:
+    """What rules a back end out before anything is loaded."""
+    if is_checkpoint(path) != (backend.bundled_file == bundled.CHECKPOINT):
+        return "it does not run checkpoints" if is_checkpoint(path) else "it runs only checkpoints"
+    return why_no_gpu() if backend.needs_gpu else None
+
+
+def is_checkpoint(path: Path) -> bool:
+    return path.suffix == bundled.CHECKPOINT

@@ -3,23 +3,31 @@
 import numpy as np
 import onnxruntime as ort
 
-from vqla.backends import Runner
+from vqla.backends.cpu import CpuRunner
 from vqla.model_file import OUTPUTS, ModelFile
 from vqla.results import Outputs
 
 
+def session_options(threads: int | None) -> ort.SessionOptions:
+    ort.disable_telemetry_events()  # for programs that loaded it before vqla
+    ort.set_default_logger_severity(4)  # failures are raised; it would also print them
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    # Between frames its threads would otherwise spin on the cores that decoding needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
 class OnnxRuntime:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        ort.disable_telemetry_events()  # for programs that loaded it before vqla
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads or 0
-        options.log_severity_level = 4  # failures are raised; it would also print them
-        # Between frames its threads would otherwise spin on the cores that decoding needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = ort.InferenceSession(model.path, options, providers=["CPUExecutionProvider"])
+        self._spec = model.description.picture
+        self._session = ort.InferenceSession(model.path, session_options(threads), providers=["CPUExecutionProvider"])
 
-    def runner(self, rows: np.ndarray) -> Runner:
-        return lambda picture: Outputs(*self._session.run(OUTPUTS, {"picture": picture, "questions": rows}))
+    def runner(self, rows: np.ndarray) -> CpuRunner:
+        def run(picture: np.ndarray) -> Outputs:
+            return Outputs(*self._session.run(OUTPUTS, {"picture": picture, "questions": rows}))
+
+        return CpuRunner(self._spec, run)
 
 
 load = OnnxRuntime

@@ -5,14 +5,14 @@ import threading
 import numpy as np
 import openvino as ov
 
-from vqla.backends import Runner
+from vqla.backends.cpu import CpuRunner
 from vqla.model_file import OUTPUTS, ModelFile
 from vqla.results import Outputs
 
 
 class OpenVino:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        self._core = ov.Core()
+        self._spec, self._core = model.description.picture, ov.Core()
         self._model = self._core.read_model(model.path)
         self._options: dict[str, object] = {
             "PERFORMANCE_HINT": "LATENCY",
@@ -23,7 +23,7 @@ class OpenVino:
         self._compiled: dict[int, ov.CompiledModel] = {}
         self._lock = threading.Lock()
 
-    def runner(self, rows: np.ndarray) -> Runner:
+    def runner(self, rows: np.ndarray) -> CpuRunner:
         request = self._compile(len(rows)).create_infer_request()
         request.set_tensor("questions", ov.Tensor(rows))
         outputs = Outputs(*(request.get_tensor(name).data for name in OUTPUTS))
@@ -33,7 +33,7 @@ class OpenVino:
             request.infer(share_outputs=True)
             return outputs
 
-        return run
+        return CpuRunner(self._spec, run)
 
     def _compile(self, questions: int) -> ov.CompiledModel:
         """Fixed shapes run faster, so each number of questions is compiled once."""

@@ -35,7 +35,7 @@ class Model(nn.Module, ABC):
 
     presets: ClassVar[Mapping[str, Any]]
     pretrained_modules: ClassVar[tuple[str, ...]]
-    int8_modules: ClassVar[tuple[str, ...]]  # the submodules that an INT8 export quantises
+    heavy_modules: ClassVar[tuple[str, ...]]  # the submodules that do most of the work, and run in INT8 or FP16
     config: Any
     picture: PictureSpec
 
@@ -52,6 +52,9 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor: ...
+
+    def heavy_layers(self) -> list[nn.Module]:
+        return [layer for name in self.heavy_modules for layer in self.get_submodule(name).modules()]
 
     def folded(self) -> AbstractContextManager[None]:
         """Within this block the model may use merged weights that give the same outputs faster."""

@@ -33,7 +33,7 @@ class Config:
 class GvleLvit(Model):
     presets: ClassVar = {"full": Config(), "tiny": Config("test_resnet", "test_vit", height=192, width=160)}
     pretrained_modules = ("backbone", "vit")
-    int8_modules = ("backbone", "embeddings", "vit")
+    heavy_modules = ("backbone", "embeddings", "vit")
 
     def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
         super().__init__()

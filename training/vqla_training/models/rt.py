@@ -55,7 +55,7 @@ class VqlaRt(Model):
         ),
     }
     pretrained_modules = ("trunk.stem", "trunk.stages")
-    int8_modules = ("trunk",)
+    heavy_modules = ("trunk",)
 
     def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
         super().__init__()
@@ -189,6 +189,8 @@ class Float32Conv(nn.Conv2d):
     """On CPUs, the gradient of a strided depthwise convolution is twenty times slower in bfloat16."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if not (torch.is_grad_enabled() and input.is_cpu):
+            return super().forward(input)
         with torch.autocast(input.device.type, enabled=False):
             return super().forward(input.to(self.weight.dtype)).to(input.dtype)
 

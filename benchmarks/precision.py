@@ -1,0 +1,44 @@
+"""How far a bundled model's FP16 and INT8 files are from its FP32 checkpoint, on a data set's frames."""
+
+from pathlib import Path
+
+import numpy as np
+
+from vqla import Engine, bundled
+from vqla.backends import CPU_BACKENDS
+from vqla.errors import ArgumentParser, run_command
+from vqla_export.agreement import compare
+from vqla_export.export import gpu_like_engine
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data import read_dataset
+from vqla_training.data.scenes import load_scenes
+from vqla_training.evaluation import run_answerer
+from vqla_training.models.answerer import Answerer
+
+
+def measure(model: str, data: Path, split: str) -> None:
+    checkpoint = Checkpoint.load(model)
+    description = checkpoint.description
+    pictures = [scene.picture for scene in load_scenes(read_dataset(data).required_split(split), description.picture)]
+    black = np.zeros_like(pictures[0])
+    extremes = [black, black + 255, np.random.default_rng(0).integers(0, 256, black.shape, np.uint8)]
+    outputs = {"FP32": list(run_answerer(Answerer(checkpoint.questioned()), pictures))}
+    engines = {"FP16, rounding as GPUs do": gpu_like_engine(bundled.resolve(model, bundled.FP16))}
+    engines |= {f"INT8, {name}": Engine(model, backend=name) for name in CPU_BACKENDS}
+    for name, engine in engines.items():
+        session = engine.session()
+        for picture in extremes:
+            session.infer(picture)  # a NaN is an error
+        outputs[name] = list(map(session.infer, pictures))
+        print(f"{name} against FP32: {compare(outputs['FP32'], outputs[name], description)}")
+    first, second = (outputs[f"INT8, {name}"] for name in CPU_BACKENDS)
+    print(f"INT8, {' against '.join(CPU_BACKENDS)}: {compare(first, second, description)}")
+    print("No NaN on black, white or noise.")
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(prog="precision.py", description=__doc__)
+    parser.add_argument("model", choices=(*bundled.SURGICAL_MODELS, bundled.DEMO_MODEL))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", default="test")
+    run_command(parser.prog, lambda: measure(**vars(parser.parse_args())))

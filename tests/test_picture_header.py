@@ -1,0 +1,131 @@
+"""The GPU's resize, compiled for the CPU and given the very jobs that the GPU runner makes."""
+
+import ctypes
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cuda.core.utils import StridedMemoryView
+
+from support import CLIP
+from vqla import VqlaError
+from vqla.borders import SAMPLES_PER_LINE, Rectangle, find_picture, picture_from_peaks
+from vqla.frames import YuvFrame, frame_from_array
+from vqla.gpu import kernels
+from vqla.gpu.device_frames import frame_from_view
+from vqla.gpu.job import JOB_FIELDS, device_job, stage
+from vqla.picture import PictureSpec, prepare
+
+LOOPS = f"""
+#include "picture.h"
+_Static_assert(sizeof(vqla_job) == 8 * {JOB_FIELDS}, "job.py and picture.h disagree");
+void prepare(const vqla_job *job, unsigned char *out, int count) {{
+    for (int pixel = 0; pixel < count / 3; pixel++) vqla_prepare_pixel(job, pixel, out);
+}}
+void peaks(const vqla_job *job, unsigned char *out, int count) {{
+    for (int line = 0; line < count; line++) out[line] = vqla_line_peak(job->channels, line, {SAMPLES_PER_LINE});
+}}
+"""
+SPEC = PictureSpec(256, 320, "linear")
+
+
+@pytest.fixture(scope="module")
+def header(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    path = tmp_path_factory.mktemp("header") / "picture.so"
+    flags = ["-O2", "-Wall", "-Werror", "-ffp-contract=off", "-shared", "-fPIC", f"-I{kernels.FOLDER}"]
+    subprocess.run(["cc", *flags, "-o", path, "-xc", "-"], input=LOOPS, text=True, check=True)
+    library = ctypes.CDLL(path)
+
+    def run(function, job, shape):
+        fields, output = np.array(job, np.int64), np.empty(shape, np.uint8)
+        getattr(library, function)(fields.ctypes, output.ctypes, output.size)
+        return output
+
+    return run
+
+
+def staged_picture(header, frame, area, spec):
+    staging = np.empty(sum(plane.size for plane in frame.planes), np.uint8)
+    job, used = stage(frame, area, spec, staging, staging.ctypes.data)
+    staging[used:] = 77  # these bytes are never uploaded
+    return header("prepare", job, (spec.height, spec.width, 3))
+
+
+def random_case(rng):
+    height, width = rng.integers(2, rng.choice([12, 300, 1300]), 2).tolist()
+    left, right = sorted(rng.choice(width + 1, 2, replace=False).tolist())
+    top, bottom = sorted(rng.choice(height + 1, 2, replace=False).tolist())
+    spec = PictureSpec(*rng.choice([1, 7, 96, 128, 256, 300], 2).tolist(), "linear")
+    return rng.integers(0, 256, (height, width, 3), np.uint8), Rectangle(left, top, right, bottom), spec
+
+
+def as_device_frame(pixels, pixel_format):
+    return frame_from_view(StridedMemoryView.from_dlpack(pixels, stream_ptr=-1), pixel_format)
+
+
+@pytest.mark.parametrize(("height", "width"), [(1024, 1280), (512, 640), (256, 320), (1080, 1920), (2160, 3840)])
+def test_common_sizes_give_pythons_bytes(header, height, width):
+    frame = frame_from_array(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8), "bgr")
+    expected, area = prepare(frame, SPEC)
+    assert (staged_picture(header, frame, area, SPEC) == expected).all()
+
+
+def test_any_size_rectangle_and_layout_gives_pythons_bytes(header):
+    rng = np.random.default_rng(0)
+    for number in range(150):
+        pixels, area, spec = random_case(rng)
+        pixels = [pixels, pixels[::-1, :, ::-1], np.asfortranarray(pixels)][number % 3]
+        frame = frame_from_array(pixels, pixel_format := ("rgb", "bgr")[number % 2])
+        expected, _ = prepare(frame, spec, area)
+        assert (staged_picture(header, frame, area, spec) == expected).all()
+        in_place = device_job(as_device_frame(pixels, pixel_format), area, spec)
+        assert (header("prepare", in_place, expected.shape) == expected).all()
+
+
+@pytest.mark.parametrize("matrix", ["bt601", "bt709", "bt2020"])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_yuv_gives_pythons_bytes(header, matrix, full_range):
+    rng = np.random.default_rng(1)
+    for _ in range(20):
+        pixels, area, spec = random_case(rng)
+        frame = YuvFrame((pixels[..., 0], pixels[::2, ::2, 1], pixels[::2, ::2, 2]), matrix, full_range)
+        assert (staged_picture(header, frame, area, spec) == prepare(frame, spec, area)[0]).all()
+
+
+def test_antialias_is_within_a_grey_level_of_pillow(header):
+    rng = np.random.default_rng(2)
+    for _ in range(30):
+        pixels, area, spec = random_case(rng)
+        frame, spec = frame_from_array(pixels, "rgb"), replace(spec, filter="antialias")
+        difference = staged_picture(header, frame, area, spec).astype(int) - prepare(frame, spec, area)[0]
+        assert np.abs(difference).max() <= 1
+
+
+def test_borders_are_the_same_from_the_kernels_peaks(header):
+    rng, cropped = np.random.default_rng(3), 0
+    for _ in range(40):
+        margins = [*rng.choice([0, 4, 30, 90], (2, 2)), (0, 0)]
+        pixels = np.pad(CLIP.draw(0)[0] // rng.choice([1, 4, 12]).astype(np.uint8), margins)
+        pixels += rng.integers(0, rng.integers(1, 25), pixels.shape, np.uint8) * (pixels < 200)
+        height, width = pixels.shape[:2]
+        whole = Rectangle(0, 0, width, height)
+        peaks = header("peaks", device_job(as_device_frame(pixels, "bgr"), whole, SPEC), height + width)
+        area = picture_from_peaks(peaks[:height], peaks[height:])
+        assert area == find_picture(frame_from_array(pixels, "bgr"))
+        cropped += area != whole
+    assert cropped > 20
+
+
+def test_a_shared_frame_is_checked_like_any_other():
+    with pytest.raises(VqlaError, match="float32"):
+        as_device_frame(np.zeros((4, 4, 3), np.float32), "rgb")
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])
+def test_nvrtc_compiles_the_kernels(target):
+    code = kernels.compile_kernels(target)
+    assert code.startswith(b"\x7fELF") and b".text.prepare" in code and b".text.line_peaks" in code

@@ -60,6 +60,7 @@ def test_facts_leave_out_borders_and_tell_absent_from_unknown(folder):
         CSV.replace(",", ", ").replace("\n", "\n\n"),
         "Our labels\n" + CSV.replace("split,", "Split,").replace("hook", "Hook").replace("n bag", "n_bag"),
         CSV.replace("110,10,130,30", "130,30,110,10"),
+        CSV.replace("190,90,,,", "190,90,NA,#N/A,NaN"),
         CSV + CSV.splitlines()[1],
     ],
 )
@@ -73,7 +74,7 @@ def test_files_as_people_save_them_give_the_same_data(folder, saved):
     ("row", "cause"),
     [
         ("train,v1,b.png,200,100,hook,1,2,x,4,,,", "not four numbers"),
-        ("train,v1,b.png,200,100,hook,1,2,nan,4,,,", "no area"),
+        ("train,v1,b.png,200,100,hook,1,2,inf,4,,,", "no area"),
         ("train,v1,b.png,200,100,,1,2,3,4,,,", "no tool"),
         ("train,v1,b.png,200,100,hook,1,5,2,5,3,5,4,5,,,cut", "more cells"),
         ("train,v1,z.png,200,100,hook,1,2,3,4,,,", "does not exist"),

@@ -1,6 +1,7 @@
 """The product's own errors, and how a command reports them."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -36,6 +37,8 @@ def first_line(error: BaseException) -> str:
 
 def run_command(program: str, command: Callable[[], None]) -> None:
     """Run a command so that a failure is one line on standard error and a non-zero exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the terminal's encoding
     logger = logging.getLogger("vqla")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())

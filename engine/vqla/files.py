@@ -51,6 +51,9 @@ def naming_errors(path: Path) -> Iterator[None]:
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block ends without an error."""
+    path = path.resolve()  # a link stays a link
+    if path.exists() and not path.is_file():
+        raise VqlaError(f"{path}: is not a plain file; choose another output path")
     with naming_errors(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         scratch = Path(folder, path.name)
         yield scratch

@@ -11,8 +11,8 @@ from vqla_training.evaluation import replies_of, run_answerer, truth_of
 from vqla_training.metrics import score
 from vqla_training.models.answerer import Answerer
 
-# With less, the best score on `val` is mostly luck.
-FEWEST_PAIRS = 150
+# With less, scores swing by more from epoch to epoch than training improves them, so the best one is luck.
+FEWEST_PAIRS = 250
 LEAST_SHARE_OF_TOOLS = 0.5
 
 

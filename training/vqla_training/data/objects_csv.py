@@ -19,6 +19,7 @@ from vqla_training.data.labels import (
 
 CORNERS = ("x1", "y1", "x2", "y2")
 REQUIRED_COLUMNS = ("split", "image", "tool", *CORNERS)
+NO_VALUE = {"na", "n/a", "#n/a", "nan"}  # how R, Excel and NumPy write an empty cell
 TEMPLATES = {
     "location": "Where is the {} located?",
     "state": "What is the state of the {}?",
@@ -47,7 +48,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     text = read_label_text(path)
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = ([cell.strip() for cell in row] for row in reader)
+        rows = (["" if cell.strip().lower() in NO_VALUE else cell.strip() for cell in row] for row in reader)
         try:
             names = ([cell.lower() for cell in row] for row in rows)
             header = next((row for row in names if set(REQUIRED_COLUMNS) <= set(row)), None)

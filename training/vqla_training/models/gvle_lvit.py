@@ -26,12 +26,13 @@ BERT_POSITIONS = 512
 class Config:
     backbone: str = "resnet18.tv_in1k"
     transformer: str = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
+    freeze_backbone: bool = True
     height: int = 300
     width: int = 256
 
 
 class GvleLvit(Model):
-    presets: ClassVar = {"full": Config(), "tiny": Config("test_resnet", "test_vit", height=192, width=160)}
+    presets: ClassVar = {"full": Config(), "tiny": Config("test_resnet", "test_vit", freeze_backbone=False, height=192, width=160)}
     pretrained_modules = ("backbone", "vit")
     heavy_modules = ("backbone", "embeddings", "vit")
 
@@ -40,7 +41,7 @@ class GvleLvit(Model):
         self.config, self.not_visible = config, vocabulary.not_visible
         self.picture = PictureSpec(config.height, config.width, "antialias")
         self.backbone = create_backbone(config.backbone, pretrained, num_classes=0, global_pool="")
-        self.backbone.requires_grad_(False).eval()
+        self.backbone.requires_grad_(not config.freeze_backbone).eval()
         vit = create_backbone(config.transformer, pretrained)
         self.vit = nn.ModuleDict({"blocks": vit.blocks, "norm": vit.norm})
         width = vit.embed_dim
@@ -52,10 +53,12 @@ class GvleLvit(Model):
         # ONNX has no adaptive pooling for sizes that do not divide, but pooling is only a matrix.
         pooling = F.adaptive_avg_pool2d(torch.eye(rows * columns).view(-1, rows, columns), GRID)
         self.pooling = nn.Buffer(pooling.flatten(1).T.contiguous(), persistent=False)
+        self.train()
 
     def train(self, mode: bool = True) -> "GvleLvit":
         super().train(mode)
-        self.backbone.eval()
+        if self.config.freeze_backbone:
+            self.backbone.eval()
         return self
 
     def encode_questions(self, tokens: Tensor) -> Tensor:

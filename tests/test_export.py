@@ -12,7 +12,7 @@ from vqla import Engine, VqlaError
 from vqla.gpu import plans
 from vqla_export import graph
 from vqla_export.export import export
-from vqla_export.rounding import LEVELS, round_weight
+from vqla_export.rounding import INT8_LEVELS, round_weight
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
 from vqla_training.models import ARCHITECTURES
@@ -68,7 +68,7 @@ def test_an_export_that_disagrees_leaves_no_file(tmp_path, monkeypatch):
 def test_rounding_keeps_the_grid_and_beats_the_nearest_level():
     torch.manual_seed(0)
     weight, inputs = torch.randn(2, 8, 27), torch.randn(2, 1, 500) + 0.2 * torch.randn(2, 27, 500)
-    step = weight.abs().amax(-1, keepdim=True) / LEVELS
+    step = weight.abs().amax(-1, keepdim=True) / INT8_LEVELS
     rounded, nearest = round_weight(weight, inputs @ inputs.mT), (weight / step).round() * step
     assert torch.allclose(rounded / step, (rounded / step).round(), atol=1e-4)
     assert torch.allclose(rounded.abs().amax(-1), weight.abs().amax(-1))

@@ -2,8 +2,8 @@ import os
 import re
 
 import pytest
-from support import ROOT
 
+from support import ROOT
 from vqla import VqlaError
 from vqla.files import atomic_path
 

@@ -11,7 +11,7 @@ import onnx
 
 from vqla_export.probe import Weights, probe
 
-STRENGTH = 0.7  # 1 would make the ranges equal, and move all the unevenness into the readers' weights
+STRENGTH = 0.6  # 1 would make the ranges equal, and move all the unevenness into the readers' weights
 SMALLEST_SHARE = 0.01  # a channel that is quiet on these pictures may not be on others
 
 
@@ -25,7 +25,9 @@ def balance_channels(graph: onnx.ModelProto, nodes: Sequence[onnx.NodeProto], pi
 
     weights = Weights(graph)
     for group in groups:
-        ranges = np.max([peaks[name] for name in group], axis=0)
+        # Residual maps share their scales, so these lie between what suits the largest and what suits most.
+        logs = np.log([peaks[name] for name in group])
+        ranges = np.exp((logs.max(0) + logs.mean(0)) / 2)
         scales = (ranges / ranges.max()).clip(min=SMALLEST_SHARE) ** -STRENGTH
         for node in (node for node in nodes if node.op_type == "Conv"):
             if node.output[0] in group:

@@ -19,6 +19,7 @@ from vqla_export.agreement import LIMITS, Agreement, compare
 from vqla_export.fp16 import to_fp16, with_gpu_rounding
 from vqla_export.int8 import quantize
 from vqla_training.checkpoint import Checkpoint
+from vqla_training.data.augment import Augmentation, augment
 from vqla_training.data.labels import Dataset
 from vqla_training.data.scenes import load_scenes
 from vqla_training.evaluation import run_answerer
@@ -40,9 +41,12 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
         calibration = compared = drawn_pictures(spec, 32)
     else:
         frames = dataset.required_split("train")
-        chosen = np.random.default_rng(0).permutation(len(frames))[: CALIBRATION_FRAMES + COMPARED_FRAMES]
-        pictures = [scene.picture for scene in load_scenes([frames[index] for index in chosen], spec)]
-        calibration, compared = pictures[:CALIBRATION_FRAMES], pictures[-COMPARED_FRAMES:]
+        rng = np.random.default_rng(0)
+        chosen = rng.permutation(len(frames))[: CALIBRATION_FRAMES + COMPARED_FRAMES]
+        scenes = load_scenes([frames[index] for index in chosen], spec)
+        compared = [scene.picture for scene in scenes[-COMPARED_FRAMES:]]
+        # Ranges that fit only the training videos would clip on other operations.
+        calibration = [augment(scene, [], Augmentation(), True, rng).picture for scene in scenes[:CALIBRATION_FRAMES]]
 
     answerer = Answerer(checkpoint.questioned())
     expected = list(run_answerer(answerer, compared))

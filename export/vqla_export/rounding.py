@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vqla_export.probe import Weights, probe
+from vqla_training.models.contract import INT8_LEVELS
 
-LEVELS = 64  # on either side of zero, as in ONNX Runtime's reduced range
 DAMPING = 0.01
 PATCHES_PER_PICTURE = 512
 
@@ -43,9 +43,9 @@ def _patches(node: onnx.NodeProto, kernel: tuple[int, ...], inputs: np.ndarray) 
 
 def round_weight(weight: Tensor, moments: Tensor) -> Tensor:
     """`weight` is [groups, outputs, inputs], and `moments` [groups, inputs, inputs] sums the inputs' products."""
-    step = weight.abs().amax(-1, keepdim=True).clamp(min=1e-20) / LEVELS
+    step = weight.abs().amax(-1, keepdim=True).clamp(min=1e-20) / INT8_LEVELS
     levels = (weight / step).double()
-    is_peak = levels.abs() > LEVELS - 1e-3  # these set the grid, so they must not move
+    is_peak = levels.abs() > INT8_LEVELS - 1e-3  # these set the grid, so they must not move
     peaks = levels.round()
 
     damping = DAMPING * moments.diagonal(dim1=1, dim2=2).mean(-1) + 1e-8
@@ -53,7 +53,7 @@ def round_weight(weight: Tensor, moments: Tensor) -> Tensor:
     spread = torch.linalg.cholesky(torch.linalg.inv(damped), upper=True)
     for column in range(levels.shape[-1]):
         wanted = levels[..., column]
-        chosen = torch.where(is_peak[..., column], peaks[..., column], wanted.round().clamp(-LEVELS, LEVELS))
+        chosen = torch.where(is_peak[..., column], peaks[..., column], wanted.round().clamp(-INT8_LEVELS, INT8_LEVELS))
         error = (wanted - chosen) / spread[:, column, column, None]
         levels[..., column:] -= error[..., None] * spread[:, None, column, column:]
     return (levels.round() * step).float().contiguous()

@@ -68,7 +68,10 @@ class Checkpoint:
             "vqla.text": json.dumps(asdict(self.text)),
         }
         with atomic_path(path) as scratch:
+            scratch.touch()
+            mode = scratch.stat().st_mode
             save_file(weights, scratch, metadata)
+            scratch.chmod(mode)  # safetensors makes its files unreadable to other users
 
     def questioned(self) -> Questioned:
         return Questioned(self.model, self.description, self.text.tokens)

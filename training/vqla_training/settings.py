@@ -22,8 +22,9 @@ class Settings:
     batch_size: int = 16  # frames for each process
     learning_rate: float = 1e-3
     pretrained_rate: float = 0.25  # the share of the learning rate that pretrained layers get
+    final_rate: float = 0.2  # the share of it that is left at the end; going to zero memorises the training videos
     weight_decay: float = 0.05
-    averaged_share: float = 0.05  # the saved weights are a moving average over about this share of the steps
+    averaged_share: float = 0.12  # the saved weights are a moving average over about this share of the steps
     seed: int = 0
     precision: str = "no"  # Accelerate's mixed precision
     credits: str = ""

@@ -140,7 +140,8 @@ class Trainer:
 
     def _step(self, step: int, batch: Any) -> torch.Tensor:
         steps = self.settings.epochs * self.steps_per_epoch
-        rate = min(1, (step + 1) / (WARM_UP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+        decay = (1 - self.settings.final_rate) * (1 - math.cos(math.pi * step / steps)) / 2
+        rate = min(1, (step + 1) / (WARM_UP_SHARE * steps)) * (1 - decay)
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate
         loss = self.objective(*batch)

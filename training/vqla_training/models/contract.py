@@ -13,6 +13,7 @@ from vqla_training.data.batches import Targets
 
 PAD_TOKEN = 0
 QUESTION_TOKENS = 25
+INT8_LEVELS = 64  # of an exported weight on either side of zero, as in ONNX Runtime's reduced range
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,10 @@ class Config:
 
 
 class GvleLvit(Model):
-    presets: ClassVar = {"full": Config(), "tiny": Config("test_resnet", "test_vit", freeze_backbone=False, height=192, width=160)}
+    presets: ClassVar = {
+        "full": Config(),
+        "tiny": Config("test_resnet", "test_vit", freeze_backbone=False, height=192, width=160),
+    }
     pretrained_modules = ("backbone", "vit")
     heavy_modules = ("backbone", "embeddings", "vit")
 

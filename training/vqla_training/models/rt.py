@@ -1,39 +1,20 @@
 """vqla-rt: a question picks out places on a stride-16 map, and the box and the answer are read there."""
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vqla.errors import VqlaError
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
 from vqla_training.geometry import iou
-from vqla_training.models.backbones import create_backbone
 from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Vocabulary
 from vqla_training.models.rt_loss import Places, place_loss
+from vqla_training.models.rt_trunk import STRIDE, Config, Trunk
 
-STRIDE = 16
 FILTERS = 5  # a question's filters: one for how well a place fits, and four for the sides of its box
 POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
-
-
-@dataclass(frozen=True)
-class Config:
-    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
-    # The stem, the first stage and the depthwise filters hold few weights, yet are slow to train on CPUs.
-    freeze_slow_layers: bool = True
-    height: int = 256
-    width: int = 320
-    channels: int = 128
-    depth: int = 2  # residual layers on each of the two maps
-    dropout: float = 0.2
-
-    def __post_init__(self) -> None:
-        if self.height % (2 * STRIDE) or self.width % (2 * STRIDE):
-            raise VqlaError(f"height and width must be multiples of {2 * STRIDE}")
 
 
 class Features(NamedTuple):
@@ -45,13 +26,7 @@ class VqlaRt(Model):
     presets: ClassVar = {
         "full": Config(),
         "tiny": Config(
-            "test_efficientnet",
-            freeze_slow_layers=False,
-            height=96,
-            width=128,
-            channels=48,
-            depth=1,
-            dropout=0,
+            "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
         ),
     }
     pretrained_modules = ("trunk.stem", "trunk.stages")
@@ -128,74 +103,3 @@ class VqlaRt(Model):
         slot = torch.arange(logits.shape[-1], device=logits.device) == self.not_visible
         answers = logits.masked_fill(slot, -1e4).log_softmax(-1)
         return torch.where(slot, allowed - presence[..., None], answers)
-
-
-class Trunk(nn.Module):
-    """The backbone, and a neck that gives every place a view of the whole picture."""
-
-    def __init__(self, config: Config, pretrained: bool) -> None:
-        super().__init__()
-        backbone = create_backbone(config.backbone, pretrained)
-        self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
-        # A last stage of one layer only widens the map for the classifier.
-        stages = list(backbone.blocks)
-        self.stages = nn.ModuleList(stages[:-1] if "mobilenet" in config.backbone else stages)
-        depthwise = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]
-        for layer in depthwise:
-            if layer.stride != (1, 1):
-                layer.__class__ = Float32Conv
-        self.frozen = [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []
-        for module in self.frozen:
-            module.requires_grad_(False)
-
-        self.eval()  # measuring the maps must not move the norms' statistics
-        with torch.no_grad():
-            widths = [level.shape[1] for level in self._levels(torch.zeros(1, 3, config.height, config.width))]
-        channels = config.channels
-        self.from_stride_8 = _layer(widths[0], channels, kernel=2, stride=2)
-        self.from_stride_16 = _layer(widths[1], channels, kernel=1)
-        self.from_stride_32 = _layer(widths[2], channels, kernel=1)
-        self.coarse = nn.ModuleList(_layer(channels, channels, dilation=1 + n) for n in range(config.depth))
-        self.fine = nn.ModuleList(_layer(channels, channels) for _ in range(config.depth))
-        self.project = nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), nn.BatchNorm2d(channels))
-        self.train()
-
-    def train(self, mode: bool = True) -> "Trunk":
-        super().train(mode)
-        for module in self.frozen:
-            module.eval()
-        return self
-
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        stride_8, stride_16, stride_32 = self._levels(frames)
-        coarse = self.from_stride_32(stride_32)
-        for layer in self.coarse:
-            coarse = coarse + layer(coarse)
-        fine = self.from_stride_8(stride_8) + self.from_stride_16(stride_16) + F.interpolate(coarse, scale_factor=2)
-        for layer in self.fine:
-            fine = fine + layer(fine)
-        return self.project(fine), coarse
-
-    def _levels(self, frames: Tensor) -> list[Tensor]:
-        """The last map of each of the three smallest sizes."""
-        levels, current = {}, self.stem(frames)
-        for stage in self.stages:
-            current = stage(current)
-            levels[current.shape[-1]] = current
-        return list(levels.values())[-3:]
-
-
-class Float32Conv(nn.Conv2d):
-    """On CPUs, the gradient of a strided depthwise convolution is twenty times slower in bfloat16."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (torch.is_grad_enabled() and input.is_cpu):
-            return super().forward(input)
-        with torch.autocast(input.device.type, enabled=False):
-            return super().forward(input.to(self.weight.dtype)).to(input.dtype)
-
-
-def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
-    padding = (kernel - 1) // 2 * dilation
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-import onnx
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from vqla.description import Description, check_format_version
@@ -13,6 +13,20 @@ from vqla.errors import VqlaError
 FORMAT_VERSION = 1
 INPUTS = ("picture", "questions")
 OUTPUTS = ("probabilities", "boxes", "signal")
+
+# The part of ONNX's schema that holds the metadata. Importing `onnx` for it would double the start-up time.
+_SCHEMA = """
+name: "metadata.proto"
+message_type { name: "Model" field { name: "metadata_props" number: 14 label: LABEL_REPEATED type_name: "Entry" } }
+message_type {
+    name: "Entry"
+    field { name: "key" number: 1 type: TYPE_STRING }
+    field { name: "value" number: 2 type: TYPE_STRING }
+}
+"""
+_pool = descriptor_pool.DescriptorPool()
+_pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+_ModelProto: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Model"))
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,7 @@ class ModelFile:
         if path.suffix == ".engine":
             raise VqlaError(f"{path}: a TensorRT engine does not describe itself; give the ONNX file beside it")
         try:
-            model = onnx.load(path, format="protobuf", load_external_data=False)
+            model = _ModelProto.FromString(path.read_bytes())
             metadata = {entry.key: entry.value for entry in model.metadata_props}
             check_format_version(path, metadata["vqla.format_version"], FORMAT_VERSION)
             description = Description.from_json(metadata["vqla.description"])

@@ -55,6 +55,6 @@ class Answerer(nn.Module):
 
 def _signal(picture: Tensor) -> Tensor:
     """Near 0 for a picture of one colour, even a noisy one, and near 1 for a picture with any detail."""
-    patches = F.avg_pool2d(picture.permute(0, 3, 1, 2), 16)
+    patches = F.avg_pool2d(picture[:, ::4, ::4].permute(0, 3, 1, 2), 8)  # every pixel would cost a tenth of a frame
     detail = (patches - patches.mean((2, 3), keepdim=True)).abs().mean((2, 3)).amax(1)
     return detail / (detail + FAINTEST_DETAIL)

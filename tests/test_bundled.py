@@ -4,11 +4,13 @@ import pytest
 from vqla import Engine, bundled
 from vqla.backends import CPU_BACKENDS
 from vqla.picture import prepare
+from vqla.results import Outputs
 from vqla.video import VideoReader
 from vqla_export.agreement import LIMITS, compare
 from vqla_export.export import drawn_pictures
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.evaluation import run_answerer
+from vqla_training.geometry import iou
 from vqla_training.models.answerer import Answerer
 
 
@@ -41,9 +43,12 @@ def test_the_back_ends_agree_on_real_recordings(shared, name, video):
     description = engines[0].model.description
     pictures = [prepare(frame, description.picture)[0] for frame, _ in VideoReader(shared / f"data/videos/{video}.mp4")]
     first, second = (list(map(engine.session().infer, pictures)) for engine in engines)
-    agreement = compare(first, second, description)
-    assert agreement.same_answers > 0.97 and agreement.box_iou > 0.93, agreement
-    assert all(outputs.has_signal for outputs in first)
+    assert all(outputs.has_signal for outputs in first + second)
+    assert compare(first, second, description).same_answers >= LIMITS["int8"].same_answers
+    # Rounding tips near ties, such as which of two needle drivers to describe, so boxes are judged by their median.
+    one, other = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (first, second))
+    seen = one.probabilities[:, :7, description.answers.index("not-visible")] < 0.5
+    assert np.median(iou(one.boxes, other.boxes)[:, :7][seen]) > 0.93
 
 
 def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):

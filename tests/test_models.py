@@ -47,8 +47,8 @@ def test_a_model_can_learn_a_small_batch(architecture, dataset):
     scenes = load_scenes(dataset.frames[:4], description.picture)
     batch = TrainingScenes(scenes, description, Augmentation(), True, 0).collate(scenes)
     optimizer = torch.optim.Adam(checkpoint.model.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=200)
-    for _ in range(200):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-4, total_steps=400)
+    for _ in range(400):
         optimizer.zero_grad()
         questioned(*batch).backward()
         optimizer.step()

@@ -58,11 +58,12 @@ def test_a_run_is_neither_replaced_nor_resumed_differently(drawings, tmp_path):
 def test_val_chooses_the_epoch_only_if_it_is_large_enough(drawings, tmp_path, monkeypatch, large_enough):
     if large_enough:
         monkeypatch.setattr(validation, "FEWEST_PAIRS", 5)
-    train(read_dataset(drawings), replace(TINY, epochs=6, learning_rate=0.01), folder := RunFolder(tmp_path))
+    merits = iter([0.2, 0.9, 0.1, 0.5])  # a real run may well peak at its end, where the two rules agree
+    monkeypatch.setattr(validation, "fmean", lambda scores: next(merits))
+    train(read_dataset(drawings), replace(TINY, epochs=4, learning_rate=0.01), folder := RunFolder(tmp_path))
     log = read_jsonl(folder.log)
-    best = max(reversed(log), key=lambda entry: entry["merit"])
-    assert best is not log[-1]  # or this test could not tell the two rules apart
-    kept = best if large_enough else log[-1]
+    assert log[1]["val"] != log[-1]["val"]
+    kept = log[1] if large_enough else log[-1]
     assert Checkpoint.load(folder.checkpoint).description.scores == {"val": kept["val"]}
 
 

@@ -19,6 +19,7 @@ class Question:
     synonyms: tuple[str, ...] = ()  # other names of the subject
     answers: tuple[str, ...] = ()  # those that it was taught, and so may give
     has_box: bool = True
+    absent: str = NOT_VISIBLE  # its answer when the subject is not in view, which has no box
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from vqla.borders import Rectangle
 from vqla.description import NOT_VISIBLE, Question
 from vqla.errors import VqlaError
 
+Status = Literal["ok", "no-signal", "not-surgery"]
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -22,7 +24,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Result:
-    status: Literal["ok", "no-signal"]
+    status: Status
     answers: list[Answer]
 
     def to_json(self, frame: int, time_s: float | None) -> str:
@@ -38,8 +40,8 @@ class Outputs(NamedTuple):
     signal: np.ndarray  # [1]
 
     @property
-    def has_signal(self) -> bool:
-        return bool(self.signal[0] >= 0.5)
+    def status(self) -> Status:
+        return "ok" if self.signal[0] >= 0.5 else "not-surgery" if self.signal[0] >= 0.25 else "no-signal"
 
 
 def choose_answers(probabilities: np.ndarray, answers: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +61,8 @@ def choose_answers(probabilities: np.ndarray, answers: Sequence[str]) -> tuple[n
 
 
 def make_result(outputs: Outputs, area: Rectangle, questions: Sequence[Question], answers: Sequence[str]) -> Result:
-    if not outputs.has_signal:
-        return Result("no-signal", [])
+    if outputs.status != "ok":
+        return Result(outputs.status, [])
     _, given = choose_answers(outputs.probabilities, answers)
     confidences = outputs.probabilities[np.arange(len(given)), given].tolist()
     boxes = area.to_pixels(outputs.boxes).round(1).tolist()
@@ -71,7 +73,7 @@ def make_result(outputs: Outputs, area: Rectangle, questions: Sequence[Question]
                 question.text,
                 answers[number],
                 round(confidence, 4),
-                tuple(box) if question.has_box and answers[number] != NOT_VISIBLE else None,
+                tuple(box) if question.has_box and answers[number] != question.absent else None,
             )
             for question, number, confidence, box in zip(questions, given.tolist(), confidences, boxes, strict=True)
         ],

@@ -40,7 +40,7 @@ def run_answerer(answerer: Answerer, pictures: Iterable[np.ndarray]) -> Iterator
 def replies_of(outputs: Outputs, description: Description) -> list[Reply]:
     answers = description.answers
     return [
-        Reply(answers[forced], box, answers[given] if outputs.has_signal else None)
+        Reply(answers[forced], box, answers[given] if outputs.status == "ok" else None)
         for forced, given, box in zip(*choose_answers(outputs.probabilities, answers), outputs.boxes, strict=True)
     ]
 

@@ -1,0 +1,46 @@
+"""The subcommands, and the options that they share.
+
+Each module has `add_arguments(parser)` and `run(args)`, and its docstring is its help. All are imported at every
+start, so they import what is slow to load inside `run`.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from vqla.engine import Engine
+from vqla.results import Result
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", required=True, metavar="M", help="robotic, laparoscopic or a model file")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
+    parser.add_argument("--threads", type=int, metavar="N", help="the most cores that inference may use")
+
+
+def add_questions(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-q", "--question", action="append", metavar="TEXT", help="may be repeated (default: all of the model's)"
+    )
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+
+
+def open_engine(args: Namespace) -> Engine:
+    return Engine(args.model, backend=args.backend, threads=args.threads)
+
+
+def format_result(result: Result) -> str:
+    if result.status != "ok":
+        return f"  {result.status}: there is nothing to answer about"
+    question_width = max(len(answer.question) for answer in result.answers)
+    answer_width = max(len(answer.answer) for answer in result.answers)
+    return "\n".join(
+        f"  {answer.question:{question_width}}  {answer.answer:{answer_width}}  {answer.confidence:4.0%}"
+        + (f"  box {[round(corner) for corner in answer.box_xyxy]}" if answer.box_xyxy else "")
+        for answer in result.answers
+    )

@@ -1,0 +1,18 @@
+"""List a model's questions and answers."""
+
+from argparse import Namespace
+
+from vqla import bundled
+from vqla.commands import add_model
+from vqla.description import NOT_VISIBLE
+from vqla.model_file import ModelFile
+
+add_arguments = add_model
+
+
+def run(args: Namespace) -> None:
+    description = ModelFile.read(bundled.resolve(args.model, bundled.INT8)).description
+    for question in description.questions:
+        print(f"{question.text}\n    {', '.join(question.answers)}")
+    if NOT_VISIBLE not in description.answers:
+        print(f"\nThis model was never taught {NOT_VISIBLE}: it always answers, even about a tool that is not there.")

@@ -43,7 +43,7 @@ def test_the_back_ends_agree_on_real_recordings(shared, name, video):
     description = engines[0].model.description
     pictures = [prepare(frame, description.picture)[0] for frame, _ in VideoReader(shared / f"data/videos/{video}.mp4")]
     first, second = (list(map(engine.session().infer, pictures)) for engine in engines)
-    assert all(outputs.has_signal for outputs in first + second)
+    assert all(outputs.status == "ok" for outputs in first + second)
     assert compare(first, second, description).same_answers >= LIMITS["int8"].same_answers
     # Rounding tips near ties, such as which of two needle drivers to describe, so boxes are judged by their median.
     one, other = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (first, second))

@@ -10,7 +10,8 @@ from vqla.borders import Rectangle, find_picture
 from vqla.frames import YuvFrame, frame_from_array
 from vqla.images import read_image
 from vqla.picture import PictureSpec, prepare
-from vqla.video import VideoReader, planes_of
+from vqla.video import VideoReader
+from vqla.video.display import planes_of
 
 SPEC = PictureSpec(96, 128, "linear")
 IMAGE = CLIP.draw(40)[0]

@@ -13,7 +13,6 @@ import pytest
 
 from support import CLIP, command, read_jsonl, refused, run
 from videos import decode, write_clip, write_video
-from vqla import VqlaError
 from vqla.overlay import TOOL_COLOURS
 from vqla.stream import Destinations, stream
 from vqla.video import VideoReader
@@ -95,8 +94,9 @@ def test_boxes_and_colours_are_as_displayed_however_the_video_was_saved(engine, 
 def test_a_cut_off_video_is_an_error_and_the_frames_before_the_cut_are_kept(engine, tmp_path, name, options):
     path = write_clip(tmp_path / name, 90, **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(VqlaError, match=f"{name}: is cut off"):
-        stream_file(engine, path, tmp_path)
+    outputs = ("--jsonl", tmp_path / "out.jsonl", "--output", tmp_path / "out.mp4")
+    done = subprocess.run(command("vqla", "stream", path, *GRASPER, *outputs), capture_output=True, text=True)
+    assert done.returncode and f"{name}: is cut off" in done.stderr
     assert 10 < len(read_jsonl(tmp_path / "out.jsonl")) == len(decode(tmp_path / "out.mp4")) < 90
 
 

@@ -45,26 +45,49 @@ def picture_from_peaks(rows: np.ndarray, columns: np.ndarray) -> Rectangle:
     return Rectangle(left, top, right, bottom)
 
 
+def kept_margin(count: int) -> int:
+    return math.ceil(count * KEPT_MARGIN)
+
+
+def line_samples(lines: np.ndarray) -> np.ndarray:
+    step = max(1, lines.shape[1] // SAMPLES_PER_LINE)
+    return lines[:, step // 2 :: step]
+
+
+def end_lines(frame: HostFrame, samples: np.ndarray) -> np.ndarray:
+    """Which samples are lit in the two lines that any border would cover. Most frames have no border."""
+    margin = kept_margin(len(samples))
+    return frame.grey(samples[[margin - 1, -margin]]) > LIGHTEST_BLACK + TOLERANCE
+
+
+def black_level(peaks: np.ndarray) -> float:
+    """The brightness of the darker end."""
+    margin = kept_margin(len(peaks))
+    return min(peaks[:margin].mean(), peaks[-margin:].mean())
+
+
+def without_thin_margins(start: int, stop: int, count: int) -> tuple[int, int] | None:
+    """The picture's lines, given the lit ones. None if these are too few to be the picture."""
+    if stop - 1 - start < count * SMALLEST_PICTURE:
+        return None
+    margin = kept_margin(count)
+    return (start if start >= margin else 0), (stop if count - stop >= margin else count)
+
+
 def _lit_span(frame: HostFrame, lines: np.ndarray) -> tuple[int, int]:
     """The range of `lines` that is left without the black ones at either end."""
-    count = len(lines)
-    margin = math.ceil(count * KEPT_MARGIN)
-    step = max(1, lines.shape[1] // SAMPLES_PER_LINE)
-    samples = lines[:, step // 2 :: step]
-    # Most frames have no border, which two lines are enough to show.
-    if frame.grey(samples[[margin - 1, -margin]]).max(axis=1).min() > LIGHTEST_BLACK + TOLERANCE:
-        return 0, count
+    samples = line_samples(lines)
+    if end_lines(frame, samples).any(axis=1).all():
+        return 0, len(lines)
     return _span(frame.grey(samples).max(axis=1))
 
 
 def _span(peaks: np.ndarray) -> tuple[int, int]:
-    count = len(peaks)
-    margin = math.ceil(count * KEPT_MARGIN)
+    count, margin = len(peaks), kept_margin(len(peaks))
     if min(peaks[margin - 1], peaks[-margin]) > LIGHTEST_BLACK + TOLERANCE:
         return 0, count
-    black = min(peaks[:margin].mean(), peaks[-margin:].mean())
+    black = black_level(peaks)
     lit = np.flatnonzero(peaks > black + TOLERANCE)
-    if black > LIGHTEST_BLACK or not len(lit) or lit[-1] - lit[0] < count * SMALLEST_PICTURE:
+    if black > LIGHTEST_BLACK or not len(lit):
         return 0, count
-    start, stop = int(lit[0]), int(lit[-1]) + 1
-    return (start if start >= margin else 0), (stop if count - stop >= margin else count)
+    return without_thin_margins(int(lit[0]), int(lit[-1]) + 1, count) or (0, count)

@@ -11,7 +11,7 @@ from vqla.backends import Runner, open_backend
 from vqla.borders import Rectangle
 from vqla.description import Question
 from vqla.errors import BackendError, QuestionError, VqlaError, first_line
-from vqla.frames import Frame, frame_from_array, is_on_gpu
+from vqla.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
 from vqla.matching import match_question
 from vqla.model_file import ModelFile
 from vqla.results import Outputs, Result, check_finite, make_result
@@ -57,14 +57,21 @@ class Session:
     """Answers its questions about any frame. Calls from several threads take turns."""
 
     def __init__(self, model: ModelFile, questions: tuple[Question, ...], runner: Runner, order: np.ndarray) -> None:
-        self.questions = questions
+        self.questions, self.answers = questions, model.description.answers
         self._model, self._runner, self._order = model, runner, order
         self._lock = threading.Lock()
 
-    def __call__(self, frame: Any, *, pixel_format: str) -> Result:
-        """`frame` is uint8 [height, width, 3], in NumPy or on the GPU, and `pixel_format` is "rgb" or "bgr"."""
+    def __call__(
+        self, frame: Any, *, pixel_format: str, matrix: ColourMatrix | None = None, full_range: bool | None = None
+    ) -> Result:
+        """`frame` is uint8, with any strides.
+
+        "rgb", "bgr", "rgba" and "bgra" are [height, width, 3 or 4], in NumPy or on the GPU. "uyvy" and "yuyv" are
+        [height, width, 2], and "nv12" is [height * 3 / 2, width] or a tuple of its two planes; these three are in
+        NumPy, and need `matrix` and `full_range`.
+        """
         if not is_on_gpu(frame):
-            return self.answer(frame_from_array(frame, pixel_format))
+            return self.answer(host_frame(frame, pixel_format, matrix, full_range))
         if self._runner.stream is None:
             raise VqlaError("the frame is on the GPU, but the back end is not; pass a NumPy array, or see `vqla info`")
         from vqla.gpu.device_frames import frame_from_device  # needs packages that the plain install lacks
@@ -73,16 +80,17 @@ class Session:
 
     def answer(self, frame: Frame) -> Result:
         """Answer about a frame from `vqla.video` or `vqla.images`."""
-        return self.result(*self._run(frame, None))
+        return self.result(*self.run(frame, None))
 
     def infer(self, picture: np.ndarray) -> Outputs:
         """The model's raw outputs for a picture that is already prepared."""
-        return self._run(frame_from_array(picture, "rgb"), Rectangle(0, 0, picture.shape[1], picture.shape[0]))[0]
+        return self.run(frame_from_array(picture, "rgb"), Rectangle(0, 0, picture.shape[1], picture.shape[0]))[0]
 
     def result(self, outputs: Outputs, area: Rectangle) -> Result:
-        return make_result(outputs, area, self.questions, self._model.description.answers)
+        return make_result(outputs, area, self.questions, self.answers)
 
-    def _run(self, frame: Frame, area: Rectangle | None) -> tuple[Outputs, Rectangle]:
+    def run(self, frame: Frame, area: Rectangle | None) -> tuple[Outputs, Rectangle]:
+        """The model's raw outputs for `area`, or else for the picture that it finds."""
         with self._lock:
             (probabilities, boxes, signal), area = self._runner(frame, area)
             outputs = Outputs(probabilities[self._order], boxes[self._order], signal.copy())  # the caller's own

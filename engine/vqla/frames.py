@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from vqla.errors import VqlaError
 
 MAX_SIDE = 16384
+MAX_PIXELS = 8192 * 8192  # two 8K pictures
+SIZE_LIMIT = f"the limit of {MAX_SIDE} pixels a side and {MAX_PIXELS // 10**6} megapixels"
 COLOUR_STEPS = 1024
 _DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
@@ -25,7 +27,10 @@ class PackedFormat:
 PIXEL_FORMATS = {
     "rgb": PackedFormat(3, (0, 1, 2), None, cv2.COLOR_RGB2GRAY),
     "bgr": PackedFormat(3, (2, 1, 0), cv2.COLOR_BGR2RGB, cv2.COLOR_BGR2GRAY),
+    "rgba": PackedFormat(4, (0, 1, 2), cv2.COLOR_RGBA2RGB, cv2.COLOR_RGBA2GRAY),
+    "bgra": PackedFormat(4, (2, 1, 0), cv2.COLOR_BGRA2RGB, cv2.COLOR_BGRA2GRAY),
 }
+YUV_FORMATS = ("nv12", "uyvy", "yuyv")
 
 ColourMatrix = Literal["bt601", "bt709", "bt2020"]
 _RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
@@ -110,19 +115,72 @@ def rgb_to_yuv(rgb: np.ndarray, matrix: ColourMatrix) -> np.ndarray:
     return cv2.transform(rgb, inverse[:3])
 
 
+def host_frame(pixels: Any, pixel_format: str, matrix: ColourMatrix | None, full_range: bool | None) -> HostFrame:
+    """Wrap a caller's pixels, in any format, without copying them."""
+    if pixel_format not in YUV_FORMATS:
+        return frame_from_array(pixels, pixel_format)
+    if matrix not in _RED_AND_BLUE_WEIGHTS or full_range not in (False, True):
+        raise VqlaError(
+            f"{pixel_format} needs matrix (one of {', '.join(_RED_AND_BLUE_WEIGHTS)}) and full_range (True or False); "
+            'HD capture cards usually give matrix="bt709", full_range=False'
+        )
+    planes = _nv12_planes(pixels) if pixel_format == "nv12" else _packed_422_planes(pixels, pixel_format)
+    check_size(planes[0].shape[1], planes[0].shape[0], "the frame")
+    return YuvFrame(planes, matrix, bool(full_range))
+
+
 def frame_from_array(pixels: np.ndarray, pixel_format: str) -> PackedFrame:
-    """Wrap a caller's array without copying it."""
-    if not isinstance(pixels, np.ndarray):
-        raise VqlaError(f"the frame is a {type(pixels).__name__}; pass a NumPy array of uint8")
+    """Wrap an array of interleaved colours without copying it."""
+    _check_array(pixels)
     return PackedFrame((pixels,), checked_format(pixels.dtype, pixels.shape, pixel_format))
 
 
-def checked_format(dtype: np.dtype, shape: tuple[int, ...], pixel_format: str) -> PackedFormat:
-    if pixel_format not in PIXEL_FORMATS:
-        raise VqlaError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(PIXEL_FORMATS)}")
-    layout = PIXEL_FORMATS[pixel_format]
+def _nv12_planes(pixels: Any) -> tuple[np.ndarray, ...]:
+    parts = pixels if isinstance(pixels, tuple) else (pixels,)
+    for part in parts:
+        _check_array(part)
+    shapes = [part.shape for part in parts]
+    if len(parts) == 1 and parts[0].ndim == 2:
+        parts = tuple(np.split(parts[0], [len(parts[0]) * 2 // 3]))
+    if len(parts) == 2 and parts[0].ndim == 2 and parts[0].size:
+        luma, chroma = parts
+        height, width = ((side + 1) // 2 for side in luma.shape)
+        if chroma.shape in ((height, 2 * width), (height, width, 2)):
+            chroma = chroma.reshape(height, width, 2)
+            return luma, chroma[..., 0], chroma[..., 1]
+    raise VqlaError(
+        f"the frame's shape is {' and '.join(map(str, shapes))}; nv12 needs (height * 3 / 2, width), "
+        "or a tuple of the Y and UV planes"
+    )
+
+
+def _packed_422_planes(pixels: np.ndarray, pixel_format: str) -> tuple[np.ndarray, ...]:
+    _check_array(pixels)
+    if pixels.ndim != 3 or pixels.shape[2] != 2 or pixels.shape[1] % 2 or not pixels.size:
+        raise VqlaError(f"the frame's shape is {pixels.shape}; {pixel_format} needs (height, even width, 2)")
+    luma = pixel_format.index("y")
+    return pixels[..., luma], pixels[:, ::2, 1 - luma], pixels[:, 1::2, 1 - luma]
+
+
+def _check_array(pixels: object) -> None:
+    if not isinstance(pixels, np.ndarray):
+        raise VqlaError(f"the frame is a {type(pixels).__name__}; pass a NumPy array of uint8")
+    _check_type(pixels.dtype)
+
+
+def _check_type(dtype: np.dtype) -> None:
     if dtype != np.uint8:
         raise VqlaError(f"the frame's type is {dtype}; pass uint8, from 0 to 255")
+
+
+def checked_format(dtype: np.dtype, shape: tuple[int, ...], pixel_format: str) -> PackedFormat:
+    if pixel_format in YUV_FORMATS:
+        raise VqlaError(f"{pixel_format} is read only from NumPy arrays; on the GPU, use {', '.join(PIXEL_FORMATS)}")
+    if pixel_format not in PIXEL_FORMATS:
+        known = ", ".join([*PIXEL_FORMATS, *YUV_FORMATS])
+        raise VqlaError(f"unknown pixel format {pixel_format!r}; use one of {known}")
+    layout = PIXEL_FORMATS[pixel_format]
+    _check_type(dtype)
     if len(shape) != 3 or shape[2] != layout.channels or 0 in shape:
         raise VqlaError(f"the frame's shape is {shape}; {pixel_format} needs (height, width, {layout.channels})")
     check_size(shape[1], shape[0], "the frame")
@@ -136,5 +194,5 @@ def is_on_gpu(pixels: object) -> bool:
 
 
 def check_size(width: int, height: int, name: str) -> None:
-    if max(width, height) > MAX_SIDE:
-        raise VqlaError(f"{name}: {width}x{height} is over the limit of {MAX_SIDE} pixels a side; scale it down")
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise VqlaError(f"{name}: {width}x{height} is over {SIZE_LIMIT}; scale it down")

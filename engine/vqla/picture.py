@@ -1,7 +1,7 @@
 """The one way in which a frame becomes a model's picture, in training and in the engine alike."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -26,6 +26,11 @@ def prepare(frame: HostFrame, spec: PictureSpec, area: Rectangle | None = None) 
     return frame.rgb([_resize(plane[plane_window(plane, frame, area)], spec) for plane in frame.planes]), area
 
 
+def crop(frame: HostFrame, area: Rectangle) -> HostFrame:
+    planes: Any = tuple(plane[plane_window(plane, frame, area)] for plane in frame.planes)
+    return replace(frame, planes=planes)
+
+
 def plane_window(plane: np.ndarray, frame: HostFrame, area: Rectangle) -> tuple[slice, slice]:
     """The rows and columns of `area` in one of the frame's planes, which may be smaller than the first."""
     height, width = frame.planes[0].shape[:2]
@@ -40,5 +45,7 @@ def _scaled_slice(start: int, stop: int, plane_side: int, frame_side: int) -> sl
 def _resize(plane: np.ndarray, spec: PictureSpec) -> np.ndarray:
     size = (spec.width, spec.height)
     if spec.filter == "antialias":
+        if plane.shape[2:] == (4,):  # Pillow would weigh the colours by the fourth channel
+            return np.dstack([_resize(plane[..., channel], spec) for channel in range(4)])
         return np.array(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
     return cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR_EXACT)

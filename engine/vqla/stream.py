@@ -18,7 +18,7 @@ from vqla.frames import TimedFrame
 from vqla.overlay import Overlay
 from vqla.pipeline import read_ahead, write_behind
 from vqla.results import Result
-from vqla.video_writer import VideoWriter, check_video_name
+from vqla.video.writer import VideoWriter, check_video_name
 
 STANDARD_OUTPUT = Path("-")
 

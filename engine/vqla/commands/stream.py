@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vqla import bundled
 from vqla.commands import add_engine, add_overwrite, add_questions, open_engine
+from vqla.errors import VqlaError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,3 +29,5 @@ def run(args: Namespace) -> None:
         engine = open_engine(args)
         summary = stream(source, engine.session(args.question), destinations)
     print(f"Answered {summary} with {engine.backend}.", file=sys.stderr)
+    if source.damage and source.damage[-1].cut_off:
+        raise VqlaError(f"{source.name}: {source.damage[-1]}; copy it again")

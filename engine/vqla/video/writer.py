@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 
 from vqla.errors import VqlaError
 from vqla.frames import YuvFrame
-from vqla.video import MATRIX_CODES, planes_of
+from vqla.video.display import MATRIX_CODES, planes_of
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 TIME_BASE = Fraction(1, 90_000)

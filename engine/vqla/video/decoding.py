@@ -1,0 +1,124 @@
+"""From packets to sound frames with their times, for recordings and live sources alike."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+
+from vqla.errors import VqlaError
+from vqla.frames import MAX_PIXELS, check_size
+
+TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as video
+DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}  # FFmpeg then refuses a larger frame before it allocates one
+HEALING_FRAMES = 300  # some encoders send no key frames, and renew the picture a strip at a time
+USUAL_RATE = 25
+
+
+class Damage(NamedTuple):
+    """A stretch that could not be decoded, on the clock of the frames."""
+
+    start_s: float
+    end_s: float
+    cut_off: bool = False  # the file ends here, before its stated end
+
+    def __str__(self) -> str:
+        if self.cut_off:
+            return f"is cut off at {self.start_s:.2f} s"
+        return f"is damaged from {self.start_s:.2f} s to {self.end_s:.2f} s"
+
+
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if (
+        not isinstance(stream, av.VideoStream)
+        or container.format.name in TEXT_FORMATS
+        or av.stream.Disposition.attached_pic in stream.disposition
+    ):
+        raise VqlaError(f"{name}: holds no video; give a recording")
+    if stream.codec_context is None:
+        raise VqlaError(f"{name}: its video is of a kind that cannot be decoded; convert it to H.264")
+    check_size(stream.codec_context.width, stream.codec_context.height, name)
+    stream.codec_context.options = dict(DECODER_OPTIONS)
+    return stream
+
+
+def frame_rate(stream: av.VideoStream) -> Fraction:
+    rate = Fraction(str(stream.guessed_rate or USUAL_RATE))
+    return rate if rate < 1000 else Fraction(USUAL_RATE)  # with too few frames to go by, FFmpeg gives the time base
+
+
+class Decoder:
+    """Holds back the frames from any damage up to the next key frame, since they are built on the damaged one.
+
+    Times are the frames' timestamps. Where those start again, as in joined files, the times go on instead.
+    """
+
+    def __init__(self, stream: av.VideoStream, start_s: float, on_damage: Callable[[Damage], None]) -> None:
+        self._stream, self._on_damage = stream, on_damage
+        self._tick_s, self._frame_s = float(stream.time_base or 0), float(1 / frame_rate(stream))
+        self._offset_s, self._last_s = 0.0, -float("inf")
+        self.next_s = start_s  # when the next frame is due
+        self._damaged_s: float | None = None
+        self._held = 0
+
+    def packet_time(self, packet: av.Packet) -> float | None:
+        return None if packet.pts is None else packet.pts * self._tick_s + self._offset_s
+
+    def decode(self, packet: av.Packet | None) -> Iterator[tuple[av.VideoFrame, float]]:
+        """None asks for the frames that the decoder still holds."""
+        if packet is not None and packet.is_corrupt:
+            yield from self.interrupt()
+            return
+        try:
+            frames = self._stream.decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return
+        for frame in frames:
+            broken = frame.is_corrupt or bool(frame.decode_error_flags)
+            if broken:
+                self._note_damage()
+            time_s = self._time(frame)
+            if self._damaged_s is not None:
+                self._held += 1
+                if broken or not (frame.key_frame or self._held > HEALING_FRAMES):
+                    continue
+                self._report(time_s)
+            yield frame, time_s
+
+    def interrupt(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        """Packets are missing here. Gives the frames from before them."""
+        if self._damaged_s is None:
+            yield from self.decode(None)
+            self._stream.codec_context.flush_buffers()
+        self._note_damage()
+
+    def finish(self, end_s: float, cut_off: bool = False) -> None:
+        """Report damage that lasts to the end."""
+        if cut_off:
+            self._note_damage()
+        self._report(max(end_s, self.next_s), cut_off)
+
+    def _note_damage(self) -> None:
+        self._held = 0
+        if self._damaged_s is None:
+            self._damaged_s = self.next_s
+
+    def _report(self, end_s: float, cut_off: bool = False) -> None:
+        if self._damaged_s is not None:
+            start_s, self._damaged_s = self._damaged_s, None
+            self._on_damage(Damage(round(min(start_s, end_s), 6), round(end_s, 6), cut_off))
+
+    def _time(self, frame: av.VideoFrame) -> float:
+        stamp = frame.best_effort_timestamp
+        time_s = self.next_s if stamp is None else stamp * self._tick_s + self._offset_s
+        if time_s <= self._last_s:
+            if time_s < self._last_s - self._frame_s / 2 and frame.key_frame:
+                self._offset_s += self.next_s - time_s
+                time_s = self.next_s
+            else:
+                time_s = self._last_s + 0.001
+        self._last_s, self.next_s = time_s, time_s + self._frame_s
+        return round(time_s, 6)

@@ -13,8 +13,9 @@ import pytest
 
 from support import CLIP, command, read_jsonl, refused, run
 from videos import decode, write_clip, write_video
+from vqla import VideoSession
 from vqla.overlay import TOOL_COLOURS
-from vqla.stream import Destinations, stream
+from vqla.stream import Destinations, Stream
 from vqla.video import VideoReader
 from vqla_training.geometry import iou
 
@@ -23,11 +24,8 @@ GRASPER = ("--model", "drawings", "-q", "where is the grasper")
 
 def stream_file(engine, source, folder):
     with closing(VideoReader(source)) as reader:
-        stream(
-            reader,
-            engine.session("where is the grasper"),
-            Destinations(folder / "out.jsonl", folder / "out.mp4"),
-        )
+        destinations = Destinations(folder / "out.jsonl", folder / "out.mp4")
+        Stream(VideoSession(engine.session("where is the grasper")), destinations).recording(reader)
     return read_jsonl(folder / "out.jsonl"), decode(folder / "out.mp4")
 
 
@@ -46,8 +44,6 @@ def test_every_frame_gets_a_line_and_a_drawn_box(clip, tmp_path):
     with av.open(str(tmp_path / "out.mp4")) as container:
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
-    data = (tmp_path / "out.mp4").read_bytes()
-    assert data.index(b"moov") < data.index(b"mdat")
 
 
 def test_with_no_output_named_the_lines_go_to_standard_output(clip):

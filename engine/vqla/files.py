@@ -1,12 +1,17 @@
 """Checks on the paths that users give, and writes that never leave half a file."""
 
+import io
 import os
+import stat
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from vqla.errors import VqlaError
+
+STANDARD_OUTPUT = Path("-")
 
 
 def check_input(path: Path) -> None:
@@ -46,6 +51,30 @@ def naming_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
+
+
+class LineFile(AbstractContextManager["LineFile"]):
+    """Each line goes out at once. A file never ends in half of one, even when the disk fills."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = io.FileIO(sys.stdout.fileno(), "w", False) if path == STANDARD_OUTPUT else io.FileIO(path, "w")
+        self.may_block = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)  # as a pipe does that nobody reads
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def write(self, line: str) -> None:
+        data, written = f"{line}\n".encode(), 0
+        with naming_errors(self._path):
+            try:
+                while written < len(data):
+                    written += os.write(self._file.fileno(), data[written:])
+            except OSError:
+                with suppress(OSError):  # what went down a pipe cannot be taken back
+                    if written:
+                        self._file.truncate(self._file.tell() - written)
+                raise
 
 
 @contextmanager

@@ -88,7 +88,7 @@ Frame = HostFrame | DeviceFrame
 
 
 class TimedFrame(NamedTuple):
-    frame: YuvFrame
+    frame: HostFrame
     time_s: float
 
 

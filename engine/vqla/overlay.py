@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from vqla.description import NOT_VISIBLE, Question
+from vqla.description import Question
 from vqla.frames import ColourMatrix, YuvFrame, rgb_to_yuv
 from vqla.results import Result
 
@@ -42,6 +42,7 @@ class _Tag:
 class Overlay:
     def __init__(self, questions: Sequence[Question], caption: str | None = None) -> None:
         self._questions, self._caption = questions, caption
+        self._subjects = {question.subject for question in questions if question.subject}
         names = dict.fromkeys(question.subject or question.kind for question in questions)
         self._colours = {name: TOOL_COLOURS[index % len(TOOL_COLOURS)] for index, name in enumerate(names)}
 
@@ -66,17 +67,28 @@ class Overlay:
         if result.status != "ok":
             return [], [*notes, result.status]
         tags: list[_Tag] = []
-        for question, answer in zip(self._questions, result.answers, strict=True):
+        unboxed: dict[str, list[str]] = {}
+        pairs = zip(self._questions, result.answers, strict=True)
+        for question, answer in sorted(pairs, key=lambda pair: pair[0].kind == "presence"):
             name, line = question.subject or question.kind, f"{answer.answer} {answer.confidence:.0%}"
-            if answer.box_xyxy is not None:
-                box = np.array(answer.box_xyxy)
-                near = (tag for tag in tags if tag.name == name and abs(tag.box - box).max() < SAME_BOX_SHARE * width)
-                if (tag := next(near, None)) is None:
-                    tags.append(tag := _Tag(name, box, []))
-                tag.lines.append(f"on {line}" if question.kind == "target" else line)
-            elif answer.answer != NOT_VISIBLE:
-                notes.append(f"{name}: {line}")
-        if not tags and any(question.subject for question in self._questions):
+            if answer.answer == question.absent:
+                continue
+            if question.kind == "presence":
+                if name in unboxed or any(tag.name == name for tag in tags):
+                    continue  # the other answers about it show that it is there
+                line = f"visible {answer.confidence:.0%}"
+            elif question.kind == "target":
+                line = f"on {line}"
+            if answer.box_xyxy is None:
+                unboxed.setdefault(name, []).append(line)
+                continue
+            box = np.array(answer.box_xyxy)
+            near = (tag for tag in tags if tag.name == name and abs(tag.box - box).max() < SAME_BOX_SHARE * width)
+            if (tag := next(near, None)) is None:
+                tags.append(tag := _Tag(name, box, []))
+            tag.lines.append(line)
+        notes += [f"{name}: {', '.join(lines)}" for name, lines in unboxed.items()]
+        if self._subjects and not tags and not unboxed.keys() & {*self._subjects, "tools"}:
             notes.append("none of the tools asked about is visible")
         return tags, notes
 

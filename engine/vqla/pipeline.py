@@ -1,32 +1,85 @@
 """Runs the two ends of a stream on their own threads. The queues are short, so memory stays flat."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
 DEPTH = 4
 
 
+class Channel(Generic[Item]):
+    """A short queue between two threads. The producer can finish it, and either can close it."""
+
+    def __init__(self, depth: int) -> None:
+        self._items: deque[Item] = deque()
+        self._depth, self._changed = depth, threading.Condition()
+        self._ended = False
+        self._error: Exception | None = None
+
+    def put(self, item: Item) -> bool:
+        """Wait for room. False if nobody will take the item."""
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._items) < self._depth or self._ended)
+            if not self._ended:
+                self._items.append(item)
+                self._changed.notify_all()
+            return not self._ended
+
+    def get(self, timeout_s: float | None = None) -> Item | None:
+        """None at the end. Raises TimeoutError, or the producer's error once its items are used up."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._items or self._ended, timeout_s):
+                raise TimeoutError
+            if self._items:
+                self._changed.notify_all()
+                return self._items.popleft()
+            if self._error:
+                raise self._error
+            return None
+
+    def __iter__(self) -> Iterator[Item]:
+        while (item := self.get()) is not None:
+            yield item
+
+    def finish_after(self, produce: Callable[[], None]) -> None:
+        """The body of the producer's thread."""
+        failure = None
+        try:
+            produce()
+        except Exception as error:  # it is raised again on the consumer's thread
+            failure = error
+        with self._changed:
+            if not self._ended:
+                self._ended, self._error = True, failure
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._items.clear()
+            self._changed.notify_all()
+
+
 @contextmanager
 def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """`items`, in order, produced on another thread. Its errors are raised where their item would be."""
-    source = iter(items)
+    channel: Channel[Item] = Channel(DEPTH)
 
-    def produce() -> Item | None:
-        return next(source, None)
+    def produce() -> None:
+        all(map(channel.put, items))
 
-    def ahead() -> Iterator[Item]:
-        pending = deque(thread.submit(produce) for _ in range(DEPTH))
-        while (item := pending.popleft().result()) is not None:
-            pending.append(thread.submit(produce))
-            yield item
-
-    with ThreadPoolExecutor(1, "vqla-read") as thread:
-        yield ahead()
+    thread = threading.Thread(target=channel.finish_after, args=[produce], name="vqla-read")
+    thread.start()
+    try:
+        yield iter(channel)
+    finally:
+        channel.close()
+        thread.join()
 
 
 @contextmanager

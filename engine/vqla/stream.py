@@ -1,33 +1,31 @@
 """Streams frames through a session, to JSON Lines and to a video with the answers drawn on it."""
 
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Protocol, TextIO
 
 from tqdm import tqdm
 
-from vqla.engine import Session
-from vqla.files import check_output, naming_errors
-from vqla.frames import TimedFrame
+from vqla.blanking import Blanking, Mask
+from vqla.drawings import Clip
+from vqla.errors import VqlaError
+from vqla.files import STANDARD_OUTPUT, LineFile, check_output
+from vqla.frames import TimedFrame, YuvFrame
+from vqla.handover import Answered, Handover
+from vqla.interrupts import DeferredInterrupt
 from vqla.overlay import Overlay
-from vqla.pipeline import read_ahead, write_behind
+from vqla.pipeline import Channel, read_ahead, write_behind
 from vqla.results import Result
+from vqla.video import FolderReader, LiveSource
+from vqla.video.sources import Recording
 from vqla.video.writer import VideoWriter, check_video_name
-
-STANDARD_OUTPUT = Path("-")
-
-
-class Source(Protocol):
-    rate: Fraction
-    frame_count: int | None
-
-    def __iter__(self) -> Iterator[TimedFrame]: ...
+from vqla.video_session import VideoSession, one_eye
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,8 @@ class Destinations:
     jsonl: Path | None = None
     video: Path | None = None
     caption: str | None = None  # drawn on every frame
+    masks: tuple[Mask, ...] = ()
+    keep_not_surgery: bool = False
 
     def check(self, inputs: list[Path], overwrite: bool) -> None:
         files = [path for path in (self.jsonl, self.video) if path and path != STANDARD_OUTPUT]
@@ -44,57 +44,118 @@ class Destinations:
             check_video_name(self.video)
 
 
-class Summary(NamedTuple):
-    frames: int
-    seconds: float
-    last: Result
-
-    def __str__(self) -> str:
-        return f"{self.frames} frames in {self.seconds:.1f} s ({self.frames / self.seconds:.0f} a second)"
-
-
-def stream(source: Source, session: Session, destinations: Destinations) -> Summary:
+class Stream:
     """Decoding, inference and writing overlap. However it ends, the outputs are valid up to that frame."""
-    started = time.perf_counter()
-    with ExitStack() as stack:
-        frames = stack.enter_context(read_ahead(source))
-        first = next(frames)  # no output is touched until the source has proved readable
-        outputs = _Outputs(stack, destinations, session, first, source.rate)
-        write = stack.enter_context(write_behind(outputs.write))
-        lines_on_screen = destinations.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
-        progress = stack.enter_context(
-            tqdm(total=source.frame_count, unit="frame", leave=False, disable=lines_on_screen or None)
-        )
-        for number, timed in enumerate(chain([first], frames)):
-            result = session.answer(timed.frame)
-            write((number, timed, result))
-            progress.update()
-    return Summary(number + 1, time.perf_counter() - started, result)
+
+    def __init__(self, video: VideoSession, destinations: Destinations) -> None:
+        self._video, self._destinations = video, destinations
+        self._timed, self._rate = True, Fraction(0)
+        self._live: LiveSource | None = None
+        self.frames_answered, self.dropped = 0, 0
+        self.last: Result | None = None
+        self._started = time.perf_counter()
+
+    @property
+    def summary(self) -> str:
+        seconds = time.perf_counter() - self._started
+        return f"{self.frames_answered} frames in {seconds:.1f} s ({self.frames_answered / seconds:.0f} a second)"
+
+    def recording(self, source: Recording, start_s: float | None = None, end_s: float | None = None) -> None:
+        """Answer every frame between two of its timestamps."""
+        count = source.frame_count
+        if (start_s, end_s) != (None, None) and (stop_s := min(filter(None, (end_s, source.end_s)), default=None)):
+            count = round((stop_s - (start_s or source.start_s)) * source.rate)
+        self._timed = not isinstance(source, FolderReader) or source.timed
+        with DeferredInterrupt(source.cancel) as interrupt, read_ahead(source.frames(start_s, end_s)) as frames:
+            self._write(self._answers(frames, source.rate, isinstance(source, FolderReader)), count, interrupt)
+        if not self.frames_answered:
+            raise VqlaError(f"{source.name}: has no readable frame in that time; check it, and any --start and --end")
+
+    def drawing(self, clip: Clip) -> None:
+        with DeferredInterrupt(lambda: None) as interrupt, read_ahead(clip) as frames:
+            self._write(self._answers(frames, clip.rate, False), clip.frame_count, interrupt)
+
+    def live(self, source: LiveSource) -> None:
+        """Answer the newest frame whenever the model is free, until the source ends."""
+        # The main thread writes the answers, since only there can a signal end a write that blocks.
+        answers: Channel[Answered] = Channel(1)
+        self._live, video = source, self._video
+        handover = Handover(video.session, answers.put, smooth=video.smooth, stereo=video.stereo)
+
+        def feed() -> None:
+            for timed in source:
+                if source.lossless:
+                    handover.wait()
+                handover.submit_frame(*timed)
+            handover.wait()
+
+        feeder = threading.Thread(target=answers.finish_after, args=[feed], name="vqla-feed", daemon=True)
+        with DeferredInterrupt(source.close) as interrupt:
+            feeder.start()
+            try:
+                self._write(iter(answers), None, interrupt)
+            finally:
+                answers.close()
+                source.close()
+                handover.close()
+                feeder.join()
+                self.dropped = handover.submitted - self.frames_answered + source.skipped
+
+    def _answers(self, frames: Iterable[TimedFrame], rate: Fraction, numbered_by_time: bool) -> Iterator[Answered]:
+        self._rate = rate
+        for number, (frame, time_s) in enumerate(frames):
+            if not self._timed:  # the images may have nothing to do with each other
+                self._video.reset()
+            started, result = time.monotonic(), self._video.answer(frame, time_s)
+            yield Answered(
+                round(time_s * rate) if numbered_by_time else number, time_s, result, self._video.area, started, frame
+            )
+
+    def _write(self, answers: Iterator[Answered], count: int | None, interrupt: DeferredInterrupt) -> None:
+        if (first := next(answers, None)) is None:  # no output is touched until the source has proved readable
+            return
+        to, draw = self._destinations, None
+        with ExitStack() as stack:
+            if to.video:
+                rate = self._live.rate if self._live else self._rate
+                video = _AnsweredVideo(to.video, first, rate, self._live is not None, self._video, to)
+                stack.callback(video.close)
+                draw = stack.enter_context(write_behind(video.write))
+            lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
+            lines_on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
+            progress = stack.enter_context(
+                tqdm(total=count, unit="frame", leave=False, disable=lines_on_screen or None)
+            )
+            for answered in chain([first], answers):
+                if lines:
+                    with interrupt.allowed() if lines.may_block else nullcontext():
+                        lines.write(answered.result.to_json(answered.frame, answered.time_s if self._timed else None))
+                if draw:
+                    draw(answered)
+                self.frames_answered, self.last = self.frames_answered + 1, answered.result
+                progress.update()
+                if interrupt.requested:
+                    break
 
 
-class _Outputs:
+class _AnsweredVideo:
     def __init__(
-        self,
-        stack: ExitStack,
-        destinations: Destinations,
-        session: Session,
-        first: TimedFrame,
-        rate: Fraction,
+        self, path: Path, first: Answered, rate: Fraction, live: bool, video: VideoSession, to: Destinations
     ) -> None:
-        self._lines: TextIO | None = None
-        if destinations.jsonl == STANDARD_OUTPUT:
-            self._lines = sys.stdout
-        elif destinations.jsonl:
-            stack.enter_context(naming_errors(destinations.jsonl))
-            self._lines = stack.enter_context(destinations.jsonl.open("w", encoding="utf-8"))
-        self._video = VideoWriter(destinations.video, first.frame, rate) if destinations.video else None
-        if self._video:
-            stack.callback(self._video.close)
-        self._overlay = Overlay(session.questions, destinations.caption)
+        assert first.image
+        self._stereo, self._overlay = video.stereo, Overlay(video.session.questions, to.caption)
+        image = one_eye(first.image, self._stereo)
+        height, width = image.planes[0].shape[:2]
+        self._blanking = Blanking(width + width % 2, height + height % 2, to.masks, to.keep_not_surgery)
+        self._writer = VideoWriter(path, image, rate, live)
+        self.close = self._writer.close
 
-    def write(self, item: tuple[int, TimedFrame, Result]) -> None:
-        number, (frame, time_s), result = item
-        if self._video:
-            self._video.write(frame, time_s, lambda canvas: self._overlay.draw(canvas, result, frame.planes[0].shape))
-        if self._lines:
-            self._lines.write(result.to_json(number, time_s) + "\n")
+    def write(self, answered: Answered) -> None:
+        assert answered.image
+        image = one_eye(answered.image, self._stereo)
+
+        def draw(canvas: YuvFrame) -> None:
+            self._blanking.apply(canvas, answered.result.status, answered.area, image.planes[0].shape)
+            self._overlay.draw(canvas, answered.result, image.planes[0].shape)
+
+        self._writer.write(image, answered.time_s, draw)

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from vqla.engine import Engine
 from vqla.results import Result
+from vqla.video_session import STEREO_LAYOUTS
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -24,6 +25,11 @@ def add_questions(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-q", "--question", action="append", metavar="TEXT", help="may be repeated (default: all of the model's)"
     )
+
+
+def add_video_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top picture of the two")
+    parser.add_argument("--no-smooth", dest="smooth", action="store_false", help="give each frame's own answers")
 
 
 def add_overwrite(parser: ArgumentParser) -> None:

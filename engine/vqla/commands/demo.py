@@ -6,6 +6,7 @@ from pathlib import Path
 from vqla import bundled
 from vqla.commands import add_overwrite, format_result
 from vqla.engine import Engine
+from vqla.video_session import VideoSession
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,14 +16,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from vqla.drawings import Clip
-    from vqla.stream import Destinations, stream
+    from vqla.stream import Destinations, Stream
 
     destinations = Destinations(video=args.output, caption="A drawing, not real surgery")
     destinations.check([], args.overwrite)
     engine = Engine(bundled.DEMO_MODEL)
     print("This clip is drawn, not real surgery, and its tiny model knows only such drawings.")
-    summary = stream(Clip(), engine.session(), destinations)
-    print(f"\nAnswers for the last frame:\n{format_result(summary.last)}\n")
-    print(f"Drew, answered and encoded {summary} with {engine.backend}. Play {args.output} to watch.")
+    stream = Stream(VideoSession(engine.session()), destinations)
+    stream.drawing(Clip())
+    assert stream.last
+    print(f"\nAnswers for the last frame:\n{format_result(stream.last)}\n")
+    print(f"Drew, answered and encoded {stream.summary} with {engine.backend}. Play {args.output} to watch.")
     print("\nFor a real recording (--model is robotic or laparoscopic):")
     print("  vqla stream operation.mp4 --model laparoscopic --output answers.mp4 --jsonl answers.jsonl")

@@ -14,6 +14,7 @@ TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files a
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}  # FFmpeg then refuses a larger frame before it allocates one
 HEALING_FRAMES = 300  # some encoders send no key frames, and renew the picture a strip at a time
 USUAL_RATE = 25
+SLACK_S = 1e-4  # times are rounded
 
 
 class Damage(NamedTuple):

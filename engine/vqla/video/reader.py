@@ -12,11 +12,10 @@ import av
 from vqla.errors import VqlaError
 from vqla.files import check_input
 from vqla.frames import TimedFrame
-from vqla.video.decoding import DECODER_OPTIONS, Damage, Decoder, frame_rate, video_stream
+from vqla.video.decoding import DECODER_OPTIONS, SLACK_S, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
 
 MISSING_END_S = 0.5  # stated durations are rough; a file that is shorter by more than this is cut off
-SLACK_S = 1e-4  # times are rounded
 SKIPPING_CODECS = {"h264", "mpeg2video"}  # they mark the frames that no other is built on
 PLAYLIST_FORMATS = {"concat", "dash", "hls", "imf"}
 UNREAD_BYTES = 512  # more than Matroska puts between two packets
@@ -37,6 +36,7 @@ class VideoReader:
         self.name = str(file if isinstance(file, Path) else file.name)
         self._file, self._threads = file, threads
         self.damage: list[Damage] = []
+        self._cancelled = False
         self._open()
         stream = self._stream
         self.rate = frame_rate(stream)
@@ -56,6 +56,10 @@ class VideoReader:
 
     def close(self) -> None:
         self._container.close()
+
+    def cancel(self) -> None:
+        """End this and any later iteration soon. Any thread may call it."""
+        self._cancelled = True
 
     def __iter__(self) -> Iterator[TimedFrame]:
         return self.frames()
@@ -80,7 +84,7 @@ class VideoReader:
             if (start_s is None or time_s >= start_s - SLACK_S) and interval(time_s) != last:
                 last = interval(time_s)
                 yield TimedFrame(self._display(frame), time_s)
-        if last is None and start_s is None and end_s is None:
+        if last is None and start_s is None and end_s is None and not self._cancelled:
             raise VqlaError(f"{self.name}: holds no frame that can be decoded; give a whole recording")
 
     def frame_at(self, time_s: float) -> TimedFrame:
@@ -179,6 +183,8 @@ class VideoReader:
         progress, shown_at_start_s, cut_off = _Progress("matroska" in self._format), -math.inf, False
         try:
             for packet in packets:
+                if self._cancelled:
+                    return
                 if progress.jumps_to(packet):
                     yield from decoder.interrupt()
                 if packet.stream_index != index or not packet.size:

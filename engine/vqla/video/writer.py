@@ -1,4 +1,5 @@
-"""Writes H.264 video that plays in a browser: 8-bit 4:2:0, limited range, even sides, its index first."""
+"""Writes H.264 video that plays in a browser: 8-bit 4:2:0, limited range, even sides. It is given only pictures
+and their times, so nothing else of a source can reach the file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,15 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from vqla.errors import VqlaError
-from vqla.frames import YuvFrame
+from vqla.frames import ColourMatrix, HostFrame, YuvFrame, rgb_to_yuv
 from vqla.video.display import MATRIX_CODES, planes_of
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 TIME_BASE = Fraction(1, 90_000)
+DATE_S = 1e8  # a clock that reads more than three years is telling the date
+# Half a second at a time reaches the disk in a form that plays. Closing makes an ordinary MP4 of it, in place.
+_MP4_OPTIONS = {"movflags": "hybrid_fragmented+delay_moov+default_base_moof", "frag_duration": "500000"}
+_MATROSKA_OPTIONS = {"cluster_time_limit": "500"}
 
 
 def check_video_name(path: Path) -> None:
@@ -24,33 +29,36 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """The first frame sets the size. The file is whole once it is closed."""
+    """The first frame sets the size. With `live`, the encoder holds no frames back."""
 
-    def __init__(self, path: Path, first: YuvFrame, rate: Fraction) -> None:
-        self._path, self._matrix, self._last_pts = path, first.matrix, -1
+    def __init__(self, path: Path, first: HostFrame, rate: Fraction, live: bool = False) -> None:
+        self._path, self._last_pts = path, -1
+        self._matrix: ColourMatrix = first.matrix if isinstance(first, YuvFrame) else "bt709"
+        self._origin_s: float | None = None
         self._failure: VqlaError | None = None
         container = CONTAINERS[path.suffix.lower()]
-        options = {} if container == "matroska" else {"movflags": "+faststart"}
+        options = (_MATROSKA_OPTIONS if container == "matroska" else _MP4_OPTIONS) | {"flush_packets": "1"}
         self._container = av.open(str(path.absolute()), "w", container, container_options=options)
-        self._stream = self._container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
+        tuning = {"tune": "zerolatency"} if live else {}
+        self._stream = self._container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23", **tuning})
         codec = self._stream.codec_context
-        codec.height, codec.width = (side + side % 2 for side in first.planes[0].shape)
+        codec.height, codec.width = (side + side % 2 for side in first.planes[0].shape[:2])
         codec.pix_fmt, codec.thread_type = "yuv420p", "AUTO"
+        codec.max_b_frames = 0  # so that a file which is cut anywhere has every frame before the cut
         codec.time_base, codec.color_range = TIME_BASE, ColorRange.MPEG
-        codec.colorspace = next(code for code, matrix in MATRIX_CODES.items() if matrix == first.matrix)
+        codec.colorspace = next(code for code, matrix in MATRIX_CODES.items() if matrix == self._matrix)
 
-    def write(self, frame: YuvFrame, time_s: float, draw: Callable[[YuvFrame], None] | None = None) -> None:
+    def write(self, frame: HostFrame, time_s: float, draw: Callable[[YuvFrame], None] | None = None) -> None:
         """Encode a copy of `frame`, after letting `draw` change that copy."""
         copy = av.VideoFrame(self._stream.codec_context.width, self._stream.codec_context.height, "yuv420p")
-        planes = planes_of(copy)
-        for index, (source, target) in enumerate(zip(frame.planes, planes, strict=True)):
-            np.copyto(target, source if source.shape == target.shape else cv2.resize(source, target.shape[::-1]))
-            if frame.full_range:
-                cv2.convertScaleAbs(target, target, (224 if index else 219) / 255, 16)
+        canvas = YuvFrame(planes_of(copy), self._matrix, full_range=False)
+        _paint(frame, canvas)
         if draw:
-            draw(YuvFrame(planes, self._matrix, full_range=False))
+            draw(canvas)
+        if self._origin_s is None:
+            self._origin_s = 0 if 0 <= time_s < DATE_S else time_s
         copy.time_base = TIME_BASE
-        copy.pts = self._last_pts = max(round(time_s / TIME_BASE), self._last_pts + 1)
+        copy.pts = self._last_pts = max(round((time_s - self._origin_s) / TIME_BASE), self._last_pts + 1)
         self._encode(copy)
 
     def close(self) -> None:
@@ -73,3 +81,17 @@ class VideoWriter:
         except av.FFmpegError as error:
             self._failure = VqlaError(f"{self._path}: cannot be written ({error.strerror}); choose another path")
             raise self._failure from None
+
+
+def _paint(frame: HostFrame, canvas: YuvFrame) -> None:
+    if not isinstance(frame, YuvFrame) or frame.matrix != canvas.matrix:
+        rgb = frame.rgb([_fitted(plane, canvas.planes[0]) for plane in frame.planes])
+        frame = YuvFrame(tuple(cv2.split(rgb_to_yuv(rgb, canvas.matrix))), canvas.matrix, full_range=False)
+    for index, (source, target) in enumerate(zip(frame.planes, canvas.planes, strict=True)):
+        np.copyto(target, _fitted(source, target))
+        if frame.full_range:
+            cv2.convertScaleAbs(target, target, (224 if index else 219) / 255, 16)
+
+
+def _fitted(plane: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return plane if plane.shape[:2] == target.shape else cv2.resize(plane, target.shape[::-1])

@@ -1,0 +1,70 @@
+"""Reads a folder of images as a recording."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from fractions import Fraction
+from pathlib import Path
+
+from vqla.errors import VqlaError
+from vqla.frames import TimedFrame
+from vqla.images import read_image
+from vqla.video.decoding import SLACK_S, USUAL_RATE, Damage
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+
+logger = logging.getLogger("vqla")
+
+
+class FolderReader(AbstractContextManager["FolderReader"]):
+    """The images in natural order: `frame2` comes before `frame10`. Without a `rate`, their times are nominal."""
+
+    start_s = 0.0
+
+    def __init__(self, folder: Path, rate: Fraction | None = None) -> None:
+        self.name, self.rate, self.timed = str(folder), rate or Fraction(USUAL_RATE), rate is not None
+        images = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != ".")
+        self.paths = sorted(images, key=_natural_order)
+        if not self.paths:
+            raise VqlaError(f"{folder}: holds no images; give the folder that has the PNG or JPEG frames")
+        self.frame_count = len(self.paths)
+        self.duration_s = self.end_s = float(self.frame_count / self.rate)
+        self.damage: list[Damage] = []
+        self._cancelled = False
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Nothing stays open between images."""
+
+    def cancel(self) -> None:
+        """End this and any later iteration soon. Any thread may call it."""
+        self._cancelled = True
+
+    def __iter__(self) -> Iterator[TimedFrame]:
+        return self.frames()
+
+    def frames(self, start_s: float | None = None, end_s: float | None = None) -> Iterator[TimedFrame]:
+        first, stop = (
+            max(0, math.ceil((time_s - SLACK_S) * self.rate))
+            for time_s in (start_s or 0, self.end_s if end_s is None else end_s)
+        )
+        for number, path in enumerate(self.paths[first:stop], first):
+            if self._cancelled:
+                return
+            time_s = round(float(number / self.rate), 6)
+            try:
+                frame = read_image(path)
+            except VqlaError as error:
+                logger.warning("Skipping %s.", error)
+                self.damage.append(Damage(time_s, round(float((number + 1) / self.rate), 6)))
+            else:
+                yield TimedFrame(frame, time_s)
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    parts = re.split(r"([0-9]+)", path.stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

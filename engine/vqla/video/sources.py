@@ -1,0 +1,50 @@
+"""Tells from what a user typed which kind of source it is."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from vqla.errors import VqlaError, address_without_secrets
+from vqla.video.feeds import Address, Camera, Pipe, Replay, SrtAddress
+from vqla.video.folder import FolderReader
+from vqla.video.live import LiveSource
+from vqla.video.reader import VideoReader
+
+SCHEMES = ("rtsp", "rtsps", "srt", "udp")
+
+Recording = VideoReader | FolderReader
+
+
+def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = None) -> Recording | LiveSource:
+    """A file, a folder of frames at `rate`, a pipe (`-` is standard input), `camera:N`, or an address.
+
+    A live source connects when it is first iterated.
+    """
+    path = source_path(text)
+    if rate and not (path and path.is_dir()):
+        raise VqlaError("a frame rate is only for a folder of frames, since video has its own; leave it out")
+    if path is None:
+        scheme, _, rest = text.strip().partition(":")
+        if (scheme := scheme.lower()) == "camera":
+            return LiveSource(Camera(rest))
+        if scheme not in SCHEMES:
+            name = address_without_secrets(text)
+            raise VqlaError(f"{name}: unknown kind of address; use {', '.join(SCHEMES)}, or a file")
+        return LiveSource((SrtAddress if scheme == "srt" else Address)(f"{scheme}:{rest}"))
+    if text == "-" and not path.is_file():
+        return LiveSource(Pipe(None, realtime))
+    if path.is_fifo():
+        return LiveSource(Pipe(path, realtime))
+    if path.is_char_device():
+        return LiveSource(Camera(text))
+    recording = FolderReader(path, rate) if path.is_dir() else VideoReader(path)
+    return LiveSource(Replay(recording)) if realtime else recording
+
+
+def source_path(text: str) -> Path | None:
+    """None for an address or a camera."""
+    if re.match(r"\s*([a-z][a-z0-9+]+://|camera:)", text, re.IGNORECASE):
+        return None
+    if not text:
+        raise VqlaError("the source is empty; give a recording, a folder, a camera or an address")
+    return Path("/dev/stdin" if text == "-" else text)

@@ -122,10 +122,8 @@ class Stream:
                 stack.callback(video.close)
                 draw = stack.enter_context(write_behind(video.write))
             lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
-            lines_on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
-            progress = stack.enter_context(
-                tqdm(total=count, unit="frame", leave=False, disable=lines_on_screen or None)
-            )
+            on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
+            progress = stack.enter_context(tqdm(total=count, unit="frame", leave=False, disable=on_screen or None))
             for answered in chain([first], answers):
                 if lines:
                     with interrupt.allowed() if lines.may_block else nullcontext():

@@ -2,6 +2,7 @@
  *
  * This is vqla/picture.py for C and CUDA. `linear` gives the same bytes as Python, and `antialias` is within
  * one grey level. Compile it without fused multiply-adds (--fmad=false, -ffp-contract=off).
+ * The kernel calls vqla_prepare_pixel; the C library calls its parts, with the taps kept from frame to frame.
  * It includes nothing, since NVRTC has no standard headers.
  */
 #ifndef VQLA_PICTURE_H
@@ -53,6 +54,11 @@ VQLA_INLINE vqla_taps vqla_linear_taps(long long at, long long from, long long t
     return taps;
 }
 
+/* Two values mixed, times 256. Nothing is rounded, so mixing across or down first gives the same sum. */
+VQLA_INLINE int vqla_mix(int first, int second, int weight) { return first * (256 - weight) + second * weight; }
+
+VQLA_INLINE int vqla_byte_of_mixes(int mixed_twice) { return (mixed_twice + 32768) >> 16; }
+
 /* OpenCV's INTER_LINEAR_EXACT. */
 VQLA_INLINE int vqla_linear(const vqla_job *job, const vqla_channel *channel, long long x, long long y) {
     vqla_taps across = vqla_linear_taps(x, channel->width, job->width);
@@ -60,9 +66,9 @@ VQLA_INLINE int vqla_linear(const vqla_job *job, const vqla_channel *channel, lo
     long long rows[2] = {channel->paired_rows ? 2 * y : down.first, channel->paired_rows ? 2 * y + 1 : down.second};
     int sums[2];
     for (int row = 0; row < 2; row++)
-        sums[row] = vqla_sample(channel, across.first, rows[row]) * (256 - across.weight) +
-                    vqla_sample(channel, across.second, rows[row]) * across.weight;
-    return (sums[0] * (256 - down.weight) + sums[1] * down.weight + 32768) >> 16;
+        sums[row] = vqla_mix(vqla_sample(channel, across.first, rows[row]),
+                             vqla_sample(channel, across.second, rows[row]), across.weight);
+    return vqla_byte_of_mixes(vqla_mix(sums[0], sums[1], down.weight));
 }
 
 /* A triangle over the samples that an output position covers. */
@@ -103,6 +109,12 @@ VQLA_INLINE int vqla_antialias(const vqla_job *job, const vqla_channel *channel,
     return (int)(sum / total + 0.5f);
 }
 
+/* One of R, G and B, from its row of the job's `colour` and the three resized channels. */
+VQLA_INLINE unsigned char vqla_colour(const long long *row, int first, int second, int third) {
+    int value = ((int)row[0] * first + (int)row[1] * second + (int)row[2] * third + (int)row[3] + 512) >> 10;
+    return (unsigned char)(value < 0 ? 0 : value > 255 ? 255 : value);
+}
+
 /* Writes the three bytes of pixel number `pixel` of the picture. */
 VQLA_INLINE void vqla_prepare_pixel(const vqla_job *job, int pixel, unsigned char *picture) {
     int x = pixel % (int)job->width, y = pixel / (int)job->width, values[3];
@@ -110,11 +122,8 @@ VQLA_INLINE void vqla_prepare_pixel(const vqla_job *job, int pixel, unsigned cha
         const vqla_channel *channel = &job->channels[index];
         values[index] = job->antialias ? vqla_antialias(job, channel, x, y) : vqla_linear(job, channel, x, y);
     }
-    for (int index = 0; index < 3; index++) {
-        const long long *row = job->colour[index];
-        long long value = row[0] * values[0] + row[1] * values[1] + row[2] * values[2] + row[3] + 512;
-        picture[3 * pixel + index] = (unsigned char)(value < 0 ? 0 : value >= 255 * 1024 ? 255 : value / 1024);
-    }
+    for (int index = 0; index < 3; index++)
+        picture[3 * pixel + index] = vqla_colour(job->colour[index], values[0], values[1], values[2]);
 }
 
 /* The brightest of about `samples` pixels of an RGB frame's line: rows are numbered first, then columns.

@@ -1,0 +1,31 @@
+// A model with its questions chosen, and the rule of results.py that turns its outputs into answers.
+#pragma once
+
+#include <mutex>
+
+#include "model.hpp"
+#include "resize.hpp"
+
+namespace vqla {
+
+class Session {
+public:
+    Session(std::shared_ptr<const Model> model, const size_t *questions, size_t count);
+
+    vqla_result answer(const vqla_frame &frame, vqla_answer *answers, size_t capacity);
+
+private:
+    void run();
+    vqla_answer answer_to(size_t asked, const vqla_rectangle &area) const;
+
+    std::shared_ptr<const Model> model_;  // first, since all that follows must be freed before it
+    std::shared_ptr<Ort::Session> network_;
+    std::mutex turn_;
+    Resizer resizer_;
+    std::vector<int32_t> rows_;
+    std::vector<uint8_t> picture_;
+    std::vector<float> probabilities_, boxes_, signal_;
+    std::vector<Ort::Value> inputs_, outputs_;  // views of the vectors above
+};
+
+}  // namespace vqla

@@ -1,0 +1,57 @@
+// What the tests and the driver share: handles that free themselves, and a call's outcome as one value.
+#pragma once
+
+#include <vqla.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+using Model = std::shared_ptr<vqla_model>;
+using Session = std::shared_ptr<vqla_session>;
+
+struct Refusal : std::runtime_error {
+    explicit Refusal(vqla_error *error) : runtime_error(vqla_error_message(error)), code(vqla_error_code(error)) {
+        vqla_error_free(error);
+    }
+    int32_t code;
+};
+
+inline void call(vqla_error *error) {
+    if (error) throw Refusal(error);
+}
+
+inline Model open_model(const std::string &path, const std::string &provider = "cpu", int threads = 1) {
+    vqla_model *model;
+    call(vqla_model_open(path.c_str(), provider.c_str(), threads, &model));
+    return {model, vqla_model_free};
+}
+
+inline Session make_session(const Model &model, const std::vector<size_t> &questions = {}) {
+    vqla_session *session;
+    call(vqla_session_create(model.get(), questions.empty() ? nullptr : questions.data(), questions.size(), &session));
+    return {session, vqla_session_free};
+}
+
+struct Reply {
+    vqla_result result;
+    vqla_answer answers[VQLA_MAX_QUESTIONS];
+
+    Reply &ask(const Session &session, const vqla_frame &frame) {
+        call(vqla_session_answer(session.get(), &frame, answers, VQLA_MAX_QUESTIONS, &result));
+        return *this;
+    }
+
+    // The status, then for each answer its question, answer, confidence and box, with tabs between them.
+    std::string text() const {
+        std::string line = vqla_status_name(result.status);
+        for (const vqla_answer *answer = answers; answer < answers + result.answer_count; answer++) {
+            line = line + '\t' + answer->question + '\t' + answer->answer + '\t';
+            line += std::to_string(answer->confidence) + '\t';
+            if (answer->has_box)
+                for (double corner : answer->box_xyxy) line += std::to_string(corner) + ' ';
+        }
+        return line;
+    }
+};

@@ -1,32 +1,27 @@
 import json
+import os
+import resource
+import select
 import signal
 import subprocess
 import time
-from contextlib import closing
+from argparse import ArgumentTypeError
+from contextlib import suppress
 from fractions import Fraction
-from itertools import repeat
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
+from stream_support import GRASPER, stream_file, wait_until
 from support import CLIP, command, read_jsonl, refused, run
 from videos import decode, write_clip, write_video
-from vqla import VideoSession
+from vqla.commands.stream import seconds
 from vqla.overlay import TOOL_COLOURS
-from vqla.stream import Destinations, Stream
-from vqla.video import VideoReader
+from vqla.video import open_source
 from vqla_training.geometry import iou
-
-GRASPER = ("--model", "drawings", "-q", "where is the grasper")
-
-
-def stream_file(engine, source, folder):
-    with closing(VideoReader(source)) as reader:
-        destinations = Destinations(folder / "out.jsonl", folder / "out.mp4")
-        Stream(VideoSession(engine.session("where is the grasper")), destinations).recording(reader)
-    return read_jsonl(folder / "out.jsonl"), decode(folder / "out.mp4")
 
 
 def test_every_frame_gets_a_line_and_a_drawn_box(clip, tmp_path):
@@ -52,58 +47,50 @@ def test_with_no_output_named_the_lines_go_to_standard_output(clip):
     ]
 
 
-def test_times_come_from_the_timestamps(engine, tmp_path):
-    times = [0, 0.04, 0.5, 0.52, 2]
+@pytest.mark.parametrize("times", [[0, 0.04, 0.5, 0.52, 2], [3600.5, 3600.54, 3601, 3604, 3604.02]])
+def test_times_come_from_the_timestamps(engine, tmp_path, times):
     lines, frames = stream_file(engine, write_clip(tmp_path / "in.mkv", 5, times=times), tmp_path)
     assert [line["time_s"] for line in lines] == times == [time for time, _ in frames]
 
 
-def squeeze(stream):
-    stream.codec_context.sample_aspect_ratio = Fraction(2)
+def test_a_clip_is_cut_out_by_a_players_times(tmp_path):
+    source = write_clip(tmp_path / "late.mkv", 20, times=[100 + number / 10 for number in range(20)])
+    printed = run("vqla", "stream", source, *GRASPER, "--start", "0.5", "--end", "0:01").stdout
+    assert [json.loads(line)["time_s"] for line in printed.splitlines()] == [100.5, 100.6, 100.7, 100.8, 100.9]
+    assert "only 1.9 s long" in refused("vqla", "stream", source, *GRASPER, "--start", "5")
+    assert "not a length" in refused("vqla", "stream", source, *GRASPER, "--start", "1", "--end", "0.5")
 
 
-@pytest.mark.parametrize(
-    ("name", "stored", "options"),
-    [
-        ("odd size é.mkv", lambda image: image[:359, :479], {"pixel_format": "yuv444p"}),
-        ("ten-bit.mp4", np.copy, {"pixel_format": "yuv420p10le"}),
-        ("full-range.avi", np.copy, {"codec": "mjpeg", "pixel_format": "yuvj422p"}),
-        ("rgb.mov", np.copy, {"codec": "png", "pixel_format": "rgb24"}),
-        ("transport.ts", np.copy, {}),
-        ("raw.h264", np.copy, {}),
-        ("squeezed.mp4", lambda image: image[:, ::2], {"configure": squeeze}),
-        ("turned.mp4", np.rot90, {"configure": lambda stream: stream.set_display_rotation(-90)}),
-    ],
-)
-def test_boxes_and_colours_are_as_displayed_however_the_video_was_saved(engine, tmp_path, name, stored, options):
-    image, boxes = CLIP.draw(80)
-    lines, frames = stream_file(engine, write_video(tmp_path / name, [stored(image)] * 3, **options), tmp_path)
-    assert len(lines) == len(frames) == 3
-    assert iou(np.array(lines[0]["answers"][0]["box_xyxy"]), boxes["grasper"]) > 0.6
-    assert np.abs(frames[0][1][:, 300:].mean((0, 1)) - image[:, 300:].mean((0, 1))).max() < 4
+def test_times_are_typed_as_players_show_them():
+    assert [seconds(text) for text in ("90", "1:30", "1:02:30.5", ".5")] == [90, 90, 3750.5, 0.5]
+    for text in ("-1", "nan", "1:90", "1,5", "", "1:2:3:4"):
+        with pytest.raises(ArgumentTypeError):
+            seconds(text)
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [("a.mp4", {"container_options": {"movflags": "+faststart"}}), ("a.mkv", {}), ("a.avi", {})],
-)
-def test_a_cut_off_video_is_an_error_and_the_frames_before_the_cut_are_kept(engine, tmp_path, name, options):
-    path = write_clip(tmp_path / name, 90, **options)
+def test_a_cut_off_video_is_an_error_and_the_frames_before_the_cut_are_kept(tmp_path):
+    path = write_clip(tmp_path / "a.mkv", 90)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     outputs = ("--jsonl", tmp_path / "out.jsonl", "--output", tmp_path / "out.mp4")
     done = subprocess.run(command("vqla", "stream", path, *GRASPER, *outputs), capture_output=True, text=True)
-    assert done.returncode and f"{name}: is cut off" in done.stderr
+    assert done.returncode and "a.mkv: is cut off" in done.stderr
     assert 10 < len(read_jsonl(tmp_path / "out.jsonl")) == len(decode(tmp_path / "out.mp4")) < 90
 
 
-def test_a_sound_track_that_outlasts_the_video_is_not_a_cut(engine, tmp_path):
-    def add_sound(video):
-        sound = video.container.add_stream("pcm_s16le", 8000, layout="mono")
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 32_000), np.int16), "s16", "mono")
-        silence.sample_rate, silence.pts = 8000, 0
-        video.container.mux(sound.encode(silence))
-
-    assert len(stream_file(engine, write_clip(tmp_path / "a.mkv", 10, configure=add_sound), tmp_path)[0]) == 10
+def test_a_folder_is_read_in_natural_order_and_a_bad_image_keeps_its_number(engine, tmp_path, caplog):
+    (folder := tmp_path / "frames").mkdir()
+    for name, number in [("f10.png", 200), ("F9.JPG", 80), ("f1.png", 30)]:
+        Image.fromarray(CLIP.draw(number)[0]).save(folder / name)
+    for name in ("f2.png", "._f1.png", "notes.txt"):
+        (folder / name).write_text("no image")
+    lines, frames = stream_file(engine, folder, tmp_path)
+    assert [(line["frame"], line["time_s"]) for line in lines] == [(0, None), (2, None), (3, None)]
+    for line, number in zip(lines, (30, 80, 200), strict=True):
+        assert iou(np.array(line["answers"][0]["box_xyxy"]), CLIP.draw(number)[1]["grasper"]) > 0.6
+    assert "f2.png" in caplog.text and "._f1" not in caplog.text
+    assert np.abs(frames[0][1][:, 300:].mean((0, 1)) - CLIP.draw(30)[0][:, 300:].mean((0, 1))).max() < 4
+    with open_source(str(folder), rate=Fraction(2)) as source:
+        assert [time_s for _, time_s in source.frames(0.7)] == [1, 1.5]
 
 
 @pytest.mark.parametrize(
@@ -150,17 +137,62 @@ def test_a_full_disk_is_one_line(clip, tmp_path, option, name):
     assert name in message and "No space" in message
 
 
-def test_ctrl_c_leaves_valid_outputs_and_a_failing_status(tmp_path):
-    source = write_video(tmp_path / "long.mp4", repeat(CLIP.draw(0)[0][::2, ::2], 5000))
-    lines, video = tmp_path / "out.jsonl", tmp_path / "out.mp4"
-    arguments = command("vqla", "stream", source, *GRASPER, "--jsonl", lines, "--output", video)
+def test_a_disk_that_fills_leaves_whole_lines_and_a_video_that_plays(long_video, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    for option, name, read in [("--jsonl", "out.jsonl", read_jsonl), ("--output", "out.mp4", playable)]:
+        assert name in refused("vqla", "stream", long_video, *GRASPER, option, tmp_path / name, preexec_fn=limit_files)
+        assert len(read(tmp_path / name)) > 10
+
+
+@pytest.fixture(scope="module")
+def long_video(tmp_path_factory):
+    images = [CLIP.draw(number)[0][::3, ::3] for number in range(0, 100, 10)]
+    return write_video(tmp_path_factory.mktemp("long") / "long.mp4", images * 500)
+
+
+def playable(path):
+    """The frames that come before any cut."""
+    frames = []
+    with av.open(str(path)) as container, suppress(av.InvalidDataError):
+        frames.extend(container.decode(video=0))
+    return frames
+
+
+@pytest.mark.parametrize(
+    ("number", "name"),
+    [(signal.SIGINT, "out.mp4"), (signal.SIGTERM, "out.mkv"), (signal.SIGKILL, "out.mp4"), (signal.SIGKILL, "out.mkv")],
+)
+def test_a_signal_leaves_valid_outputs_and_a_failing_status(long_video, tmp_path, number, name):
+    lines, video = tmp_path / "out.jsonl", tmp_path / name
+    arguments = command("vqla", "stream", long_video, *GRASPER, "--jsonl", lines, "--output", video)
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not (lines.exists() and lines.stat().st_size):
-            time.sleep(0.005)
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1] == "vqla: interrupted before the end\n"
-    assert process.returncode == 130
-    assert 0 < len(read_jsonl(lines)) == len(decode(video)) < 5000
+        wait_until(lambda: process.poll() is not None or (lines.exists() and lines.stat().st_size > 30_000))
+        process.send_signal(number)
+        message = process.communicate(timeout=60)[1]
+    written = len(read_jsonl(lines))
+    if number == signal.SIGKILL:
+        assert 50 < written - 60 < len(playable(video)) <= written < 5000
+    else:
+        assert (process.returncode, message) == (130, "vqla: interrupted before the end\n")
+        assert 100 < written == len(decode(video)) < 5000
+
+
+def test_a_reader_that_leaves_or_stops_reading_does_not_hang_it(long_video):
+    arguments = command("vqla", "stream", long_video, "--model", "drawings")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(30), process.stderr.read()) == (141, b"")
+    unread, written = os.pipe()
+    with subprocess.Popen(arguments, stdout=written, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: not select.select([], [written], [], 0)[1])
+        time.sleep(0.2)
+        process.terminate()
+        assert process.wait(30) == 130
+    os.close(unread)
+    os.close(written)
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ class Overlay:
         height, width = canvas.planes[0].shape
         size = max(11, min(height, width) // 36)
         scale = np.array([width / source_shape[1], height / source_shape[0]] * 2)
-        tags, notes = self._arrange(result, source_shape[1])
+        tags, notes = self.arrange(result, source_shape[1])
         for tag in tags:
             _rectangle(canvas, tuple(tag.box * scale), self._colours[tag.name], thickness=max(1, size // 12))
         taken: list[Corners] = []
@@ -61,7 +61,7 @@ class Overlay:
             box = tuple((tag.box * scale).astype(int).tolist())
             _label(canvas, "\n".join([tag.name, *tag.lines]), box, self._colours[tag.name], size, taken)
 
-    def _arrange(self, result: Result, width: int) -> tuple[list[_Tag], list[str]]:
+    def arrange(self, result: Result, width: int) -> tuple[list[_Tag], list[str]]:
         """The answers that have a box, grouped by it, and notes for all else."""
         notes = [self._caption] if self._caption else []
         if result.status != "ok":

@@ -77,7 +77,10 @@ class SteadyBorders:
         if not cut and abs(time_s - self.looked_s) < LOOK_EVERY_S:
             return self
         rows = self.rows.after(_edges(frame, plane), self.shape[0], time_s, cut)
-        columns = self.columns.after(_edges(frame, plane.swapaxes(0, 1)), self.shape[1], time_s, cut)
+        top, below = rows.margins or (0, 0)  # a line of text above the picture would join the columns beside it
+        columns = self.columns.after(
+            _edges(frame, plane[top : len(plane) - below].swapaxes(0, 1)), self.shape[1], time_s, cut
+        )
         return replace(self, rows=rows, columns=columns, looked_s=time_s)
 
 

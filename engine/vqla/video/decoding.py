@@ -63,36 +63,53 @@ class Decoder:
         self.next_s = start_s  # when the next frame is due
         self._damaged_s: float | None = None
         self._held = 0
+        self._doubtful: list[av.Packet] = []
+        self._decoding_times_only = stream.container.format.name == "avi"
 
     def packet_time(self, packet: av.Packet) -> float | None:
         return None if packet.pts is None else packet.pts * self._tick_s + self._offset_s
 
     def decode(self, packet: av.Packet | None) -> Iterator[tuple[av.VideoFrame, float]]:
         """None asks for the frames that the decoder still holds."""
-        if packet is not None and packet.is_corrupt:
+        if not self._doubtful and not (packet is not None and packet.is_corrupt):
+            yield from self._decode(packet)
+        elif packet is not None and packet.is_keyframe and self._doubtful:
+            # Where transport streams were joined, the last packets of each are marked although they are whole.
+            doubtful, self._doubtful = self._doubtful, []
+            for each in (*doubtful, packet):
+                yield from self._decode(each)
+        elif packet is not None and len(self._doubtful) < 2:
+            self._doubtful.append(packet)
+        else:
             yield from self.interrupt()
-            return
+            yield from self._decode(packet)
+
+    def _decode(self, packet: av.Packet | None, gapless: bool = False) -> Iterator[tuple[av.VideoFrame, float]]:
         try:
             frames = self._stream.decode(packet)
         except av.FFmpegError:
             self._note_damage()
             return
         for frame in frames:
-            broken = frame.is_corrupt or bool(frame.decode_error_flags)
+            time_s = self._time(frame)
+            broken = (
+                frame.is_corrupt or frame.decode_error_flags or (gapless and time_s > self.next_s + self._frame_s / 2)
+            )
             if broken:
                 self._note_damage()
-            time_s = self._time(frame)
+            self._last_s, self.next_s = time_s, time_s + self._frame_s
             if self._damaged_s is not None:
                 self._held += 1
                 if broken or not (frame.key_frame or self._held > HEALING_FRAMES):
                     continue
                 self._report(time_s)
-            yield frame, time_s
+            yield frame, round(time_s, 6)
 
     def interrupt(self) -> Iterator[tuple[av.VideoFrame, float]]:
         """Packets are missing here. Gives the frames from before them."""
+        self._doubtful = []
         if self._damaged_s is None:
-            yield from self.decode(None)
+            yield from self._decode(None, gapless=True)
             self._stream.codec_context.flush_buffers()
         self._note_damage()
 
@@ -113,13 +130,14 @@ class Decoder:
             self._on_damage(Damage(round(min(start_s, end_s), 6), round(end_s, 6), cut_off))
 
     def _time(self, frame: av.VideoFrame) -> float:
-        stamp = frame.best_effort_timestamp
-        time_s = self.next_s if stamp is None else stamp * self._tick_s + self._offset_s
+        stamp, late_s = frame.best_effort_timestamp, 0.0
+        if self._decoding_times_only:
+            stamp, late_s = frame.dts, self._stream.codec_context.reorder_depth * self._frame_s
+        time_s = self.next_s if stamp is None else stamp * self._tick_s + self._offset_s - late_s
         if time_s <= self._last_s:
             if time_s < self._last_s - self._frame_s / 2 and frame.key_frame:
                 self._offset_s += self.next_s - time_s
                 time_s = self.next_s
             else:
                 time_s = self._last_s + 0.001
-        self._last_s, self.next_s = time_s, time_s + self._frame_s
-        return round(time_s, 6)
+        return time_s

@@ -13,7 +13,7 @@ import numpy as np
 from vqla.errors import VqlaError
 from vqla.frames import HostFrame, TimedFrame, YuvFrame
 from vqla.pipeline import Channel
-from vqla.video.feeds import Feed
+from vqla.video.feeds import OPEN_S, Feed
 from vqla.video.freezing import FreezeWatch
 
 TROUBLE_S = 1.25  # without a new picture; a source of one frame a second is still healthy
@@ -68,10 +68,11 @@ class LiveSource(AbstractContextManager["LiveSource"]):
         last: TimedFrame | None = None
         last_at = offset_s = 0.0
         while True:
+            patience_s = TROUBLE_S if last or self._feed.listens else OPEN_S + 1  # a refusal is an error instead
             try:
-                arrival = self._arrivals.get(BLACK_EVERY_S if self.trouble else TROUBLE_S)
+                arrival = self._arrivals.get(BLACK_EVERY_S if self.trouble else patience_s)
             except TimeoutError:
-                self._report(self._lost or ("has stalled" if last else "has sent no picture yet"))
+                self._report((self._lost or "has stalled") if last else "has sent no picture yet")
                 if last and not self.lossless:
                     now = time.monotonic()
                     last, last_at = TimedFrame(_black(last.frame), round(last.time_s + now - last_at, 6)), now
@@ -89,7 +90,7 @@ class LiveSource(AbstractContextManager["LiveSource"]):
 
     def _report(self, trouble: str | None) -> None:
         if trouble and not self.trouble:
-            logger.warning("%s: %s; %s.", self.name, trouble, "reconnecting" if self._feed.reconnects else "waiting")
+            logger.warning("%s: %s; %s.", self.name, trouble, "still trying" if self._feed.reconnects else "waiting")
         elif self.trouble and not trouble:
             logger.info("%s: is live.", self.name)
         self.trouble = trouble

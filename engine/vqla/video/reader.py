@@ -11,13 +11,14 @@ import av
 
 from vqla.errors import VqlaError
 from vqla.files import check_input
-from vqla.frames import TimedFrame
+from vqla.frames import SIZE_LIMIT, TimedFrame
 from vqla.video.decoding import DECODER_OPTIONS, SLACK_S, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
 
 MISSING_END_S = 0.5  # stated durations are rough; a file that is shorter by more than this is cut off
 SKIPPING_CODECS = {"h264", "mpeg2video"}  # they mark the frames that no other is built on
 PLAYLIST_FORMATS = {"concat", "dash", "hls", "imf"}
+REORDERING = 8  # frames
 UNREAD_BYTES = 512  # more than Matroska puts between two packets
 
 logger = logging.getLogger("vqla")
@@ -38,10 +39,15 @@ class VideoReader:
         self.damage: list[Damage] = []
         self._cancelled = False
         self._open()
+        if not self._stream.codec_context.width:  # a decoder that refuses a size forgets it, so ask the container
+            self.close()
+            self._open(codec_whitelist="none")
+            self.close()
+            self._open()
         stream = self._stream
         self.rate = frame_rate(stream)
         self._tick_s = float(stream.time_base or 0)
-        self.start_s = round((stream.start_time or 0) * self._tick_s, 6)
+        self.start_s = 0 if self._format == "avi" else round((stream.start_time or 0) * self._tick_s, 6)
         self._stated_end_s = self._stated_end()
         own_s = 0 if self._format == "avi" else (stream.duration or 0) * self._tick_s
         self.duration_s = round(own_s or max(0, self._stated_end_s - self.start_s), 6) or None  # None: not stated
@@ -85,7 +91,7 @@ class VideoReader:
                 last = interval(time_s)
                 yield TimedFrame(self._display(frame), time_s)
         if last is None and start_s is None and end_s is None and not self._cancelled:
-            raise VqlaError(f"{self.name}: holds no frame that can be decoded; give a whole recording")
+            raise VqlaError(f"{self.name}: has no frame that is sound and within {SIZE_LIMIT}; give another recording")
 
     def frame_at(self, time_s: float) -> TimedFrame:
         """The frame that a player shows at that time."""
@@ -99,15 +105,15 @@ class VideoReader:
             raise VqlaError(f"{self.name}: has no frame at {time_s:.2f} s; choose an earlier time")
         return TimedFrame(self._display(shown[0]), shown[1])
 
-    def _open(self) -> None:
+    def _open(self, **options: str) -> None:
         # An absolute path is never taken for a network address, and a playlist may not name one.
         file, protocols = (str(self._file.absolute()), "file") if isinstance(self._file, Path) else (self._file, "none")
+        # With sortdts, AVI is read by its index, which keeps the times right after damage.
+        options |= {"protocol_whitelist": protocols, "fflags": "+sortdts"}
         if not isinstance(file, str):
             file.seek(0)
         try:
-            self._container = av.open(
-                file, "r", options=DECODER_OPTIONS, container_options={"protocol_whitelist": protocols}
-            )
+            self._container = av.open(file, "r", options=DECODER_OPTIONS, container_options=options)
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else f"not a video, or cut off ({error.strerror})"
             raise VqlaError(f"{self.name}: {cause}; give a whole recording") from None
@@ -144,8 +150,8 @@ class VideoReader:
             except av.FFmpegError:
                 break
             stamp = None if key is None else key.dts if key.pts is None else key.pts
-            # Without presentation times, a frame is shown later than its packet says.
-            late_s = self._stream.codec_context.reorder_depth / self.rate if self._format == "avi" else 0
+            # Without presentation times, a frame may be shown later than its packet says.
+            late_s = REORDERING / self.rate if self._format == "avi" and self._stream.codec_context.has_b_frames else 0
             if key is not None and stamp is not None and stamp * self._tick_s + late_s <= time_s + SLACK_S:
                 return chain([key], packets), stamp * self._tick_s
             back_s = 2 * back_s + 1

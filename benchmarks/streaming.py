@@ -1,19 +1,26 @@
 """The speed and memory of the `vqla stream` command, on a recording that is repeated to any length."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import av
 import numpy as np
 import psutil
 
+from vqla import Engine
 from vqla.errors import ArgumentParser, VqlaError, run_command
 from vqla.files import check_input
+from vqla.video import VideoReader
+
+QUESTIONS = 6
+IDEAL_FRAMES = 1000
 
 
 def main() -> None:
@@ -26,19 +33,43 @@ def main() -> None:
 
     def command() -> None:
         check_input(args.recording)
+        engine = Engine(args.model, threads=1)
+        questions = [question.text for question in engine.questions[:QUESTIONS]]
+        options = [f"--model={args.model}", *(f"--question={text}" for text in questions)]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             source = repeated(args.recording, folder / "source.mp4", args.frames)
+            alone = ideal(source, engine, questions)
+            lines = measure(source, folder / "a.jsonl", *options)
             rows = {
-                "JSON Lines": measure(source, args.model, folder / "a.jsonl"),
-                "JSON Lines and video": measure(source, args.model, folder / "b.jsonl", f"--output={folder}/b.mp4"),
+                "JSON Lines": lines | alone | {"per_cent_of_ideal": 100 * lines["fps"] / alone["ideal_fps"]},
+                "JSON Lines and video": measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4"),
             }
         table = (
-            f"{name:22}" + "".join(f"  {key} {value:.0f}" for key, value in row.items()) for name, row in rows.items()
+            f"{name:22}" + "".join(f"  {key} {value:.5g}" for key, value in row.items()) for name, row in rows.items()
         )
         print(json.dumps(rows, indent=2) if args.json else "\n".join(table))
 
     run_command(parser.prog, command)
+
+
+def ideal(source: Path, engine: Engine, questions: list[str]) -> dict[str, float]:
+    """If every core did nothing but decode and answer, each at its cost on one thread with nothing else running."""
+    with av.open(str(source)) as container:
+        container.streams.video[0].codec_context.thread_count = 1
+        started = time.process_time()
+        decoded = sum(1 for _ in islice(container.decode(video=0), IDEAL_FRAMES))
+        decode_s = (time.process_time() - started) / decoded
+    with VideoReader(source) as reader:
+        frames = [timed.frame for timed in islice(reader, 16)]
+    session = engine.session(questions)
+    session.answer(frames[0])
+    started = time.process_time()
+    for frame in islice(cycle(frames), decoded):
+        session.answer(frame)
+    answer_s = (time.process_time() - started) / decoded
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return {"decode_ms": 1000 * decode_s, "answer_ms": 1000 * answer_s, "ideal_fps": cores / (decode_s + answer_s)}
 
 
 def repeated(recording: Path, path: Path, frames: int) -> Path:
@@ -60,21 +91,10 @@ def repeated(recording: Path, path: Path, frames: int) -> Path:
     return path
 
 
-def measure(source: Path, model: str, lines: Path, *options: str) -> dict[str, float]:
+def measure(source: Path, lines: Path, *options: str) -> dict[str, float]:
     """The time is the whole command's, with its start-up."""
     started, megabytes = time.perf_counter(), []
-    arguments = [
-        sys.executable,
-        "-m",
-        "vqla",
-        "stream",
-        str(source),
-        "--model",
-        model,
-        "--jsonl",
-        str(lines),
-        *options,
-    ]
+    arguments = [sys.executable, "-m", "vqla", "stream", str(source), f"--jsonl={lines}", *options]
     process = psutil.Popen(arguments, stderr=subprocess.PIPE, text=True)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
@@ -82,7 +102,9 @@ def measure(source: Path, model: str, lines: Path, *options: str) -> dict[str, f
         time.sleep(0.02)
     if process.returncode:
         raise VqlaError(process.stderr.read())
-    seconds, frames = time.perf_counter() - started, len(lines.read_bytes().splitlines())
+    seconds = time.perf_counter() - started
+    with lines.open("rb") as file:
+        frames = sum(1 for _ in file)
     tenths = [float(np.median(part)) for part in np.array_split([size for size in megabytes if size], 10)]
     return {
         "frames": frames,

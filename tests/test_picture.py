@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import av
 import cv2
 import numpy as np
@@ -7,7 +9,7 @@ from PIL import Image
 from support import CLIP
 from vqla import VqlaError
 from vqla.borders import Rectangle, find_picture
-from vqla.frames import YuvFrame, frame_from_array
+from vqla.frames import YuvFrame, frame_from_array, host_frame
 from vqla.images import read_image
 from vqla.picture import PictureSpec, prepare
 from vqla.video import VideoReader
@@ -61,6 +63,55 @@ def test_the_filters_are_opencvs_and_pillows():
     assert (prepare(frame, PictureSpec(96, 128, "antialias"))[0] == np.asarray(expected)).all()
 
 
+def test_shrinking_by_whole_factors_gives_the_exact_filters_bytes():
+    rng = np.random.default_rng(0)
+    for down, across, channels in zip(rng.integers(1, 8, 30), rng.integers(1, 8, 30), cycle([3, 4])):
+        noise = rng.integers(0, 256, (96 * down, 128 * across, channels), np.uint8)
+        expected = cv2.resize(noise, (128, 96), interpolation=cv2.INTER_LINEAR_EXACT)[..., :3]
+        assert (prepare(frame_from_array(noise, "rgba"[:channels]), SPEC)[0] == expected).all()
+
+
+def strided(pixels):
+    """The same pixels, bottom up and with padded rows."""
+    return np.pad(pixels[::-1], [(0, 0), (3, 5), (0, 0)][: pixels.ndim], constant_values=99)[::-1, 3:-5]
+
+
+@pytest.mark.parametrize("spec", [SPEC, PictureSpec(96, 128, "antialias")])
+@pytest.mark.parametrize("layout", [np.copy, strided, np.asfortranarray])
+def test_capture_formats_give_the_picture_that_their_planes_give(spec, layout):
+    image = np.pad(IMAGE, ((0, 0), (40, 60), (0, 0)))
+
+    def picture(pixels, pixel_format):
+        return prepare(host_frame(pixels, pixel_format, "bt709", False), spec)[0]
+
+    with_alpha = np.dstack([image, np.zeros_like(image[..., 0])])
+    assert (picture(layout(with_alpha), "rgba") == picture(image, "rgb")).all()
+    assert (picture(layout(with_alpha[..., [2, 1, 0, 3]]), "bgra") == picture(image, "rgb")).all()
+    for planar, packed in [("yuv420p", "nv12"), ("yuv422p", "uyvy422"), ("yuv422p", "yuyv422")]:
+        frame = av.VideoFrame.from_ndarray(image, "rgb24").reformat(format=planar, dst_colorspace="ITU709")
+        expected = prepare(YuvFrame(planes_of(frame), "bt709", False), spec)[0]
+        pixels = frame.to_ndarray(format=packed.replace("uyvy", "yuyv"))
+        pixels = pixels[..., ::-1] if packed == "uyvy422" else pixels
+        assert (picture(layout(pixels), packed[:4]) == expected).all()
+        if packed == "nv12":
+            assert (picture((layout(pixels[:360]), layout(pixels[360:])), "nv12") == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("pixels", "pixel_format", "matrix", "cause"),
+    [
+        (np.zeros((6, 4), np.uint8), "nv12", None, "needs matrix"),
+        (np.zeros((7, 4), np.uint8), "nv12", "bt601", "shape"),
+        ((np.zeros((4, 4), np.uint8),) * 2, "nv12", "bt601", "shape"),
+        (np.zeros((4, 5, 2), np.uint8), "uyvy", "bt601", "even width"),
+        (np.zeros((4, 4, 2), np.uint16), "yuyv", "bt601", "uint16"),
+    ],
+)
+def test_a_capture_frame_that_is_not_as_stated_is_refused(pixels, pixel_format, matrix, cause):
+    with pytest.raises(VqlaError, match=cause):
+        host_frame(pixels, pixel_format, matrix, False)
+
+
 @pytest.mark.parametrize(("matrix", "name"), [("bt601", "ITU601"), ("bt709", "ITU709")])
 @pytest.mark.parametrize("full_range", [False, True])
 def test_yuv_becomes_the_colours_that_ffmpeg_encoded(matrix, name, full_range):
@@ -81,6 +132,24 @@ def test_images_are_read_as_a_viewer_shows_them(tmp_path):
     assert (read_image(tmp_path / "turned.png").planes[0] == IMAGE).all()
     assert (read_image(tmp_path / "alpha.png").planes[0] == IMAGE).all()
     assert (read_image(tmp_path / "deep.png").planes[0] == IMAGE[..., :1]).all()
+
+
+def test_grey_and_deep_colour_and_transparent_margins_are_read(tmp_path):
+    Image.fromarray(IMAGE[..., 0]).save(tmp_path / "grey.png")
+    cv2.imwrite(tmp_path / "deep.png", IMAGE[..., ::-1].astype(np.uint16) * 257)
+    cut_out = np.pad(np.dstack([IMAGE, np.full((360, 480), 255, np.uint8)]), ((0, 0), (50, 50), (0, 0)))
+    cut_out[:, :50, :3] = 255
+    Image.fromarray(cut_out).save(tmp_path / "cut-out.png")
+    assert (read_image(tmp_path / "grey.png").planes[0] == IMAGE[..., :1]).all()
+    assert (read_image(tmp_path / "deep.png").planes[0] == IMAGE).all()
+    assert find_picture(read_image(tmp_path / "cut-out.png")) == (50, 0, 530, 360)
+
+
+@pytest.mark.parametrize("side", [8200, 10_000, 30_000])
+def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, side):
+    (path := tmp_path / "huge.ppm").write_bytes(f"P6 {side} {side} 255 ".encode())
+    with pytest.raises(VqlaError, match="over the limit"):
+        read_image(path)
 
 
 @pytest.mark.parametrize("name", ["cut.jpg", "cut.png"])

@@ -91,6 +91,8 @@ def test_a_folder_is_read_in_natural_order_and_a_bad_image_keeps_its_number(engi
     assert np.abs(frames[0][1][:, 300:].mean((0, 1)) - CLIP.draw(30)[0][:, 300:].mean((0, 1))).max() < 4
     with open_source(str(folder), rate=Fraction(2)) as source:
         assert [time_s for _, time_s in source.frames(0.7)] == [1, 1.5]
+        assert [time_s for _, time_s in source.frames(every_s=1)] == [0, 1]
+        assert [source.frame_at(time_s).time_s for time_s in (0.7, 1.2, 9)] == [0, 1, 1.5]
 
 
 @pytest.mark.parametrize(

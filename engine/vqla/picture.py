@@ -1,10 +1,12 @@
 """The one way in which a frame becomes a model's picture, in training and in the engine alike."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from PIL import Image
 
 from vqla.borders import Rectangle, find_picture
@@ -47,5 +49,31 @@ def _resize(plane: np.ndarray, spec: PictureSpec) -> np.ndarray:
     if spec.filter == "antialias":
         if plane.shape[2:] == (4,):  # Pillow would weigh the colours by the fourth channel
             return np.dstack([_resize(plane[..., channel], spec) for channel in range(4)])
-        return np.array(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
-    return cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR_EXACT)
+        # Across first, always: the order changes the bytes, and later versions of Pillow choose their own.
+        narrowed = Image.fromarray(plane).resize((spec.width, len(plane)), Image.Resampling.BILINEAR)
+        return np.array(narrowed.resize(size, Image.Resampling.BILINEAR))
+    return cv2.resize(_unwoven(plane), size, interpolation=_fastest_exact_filter(plane.shape, size))
+
+
+def _unwoven(plane: np.ndarray) -> np.ndarray:
+    """A plane of NV12, UYVY or YUYV on its own. OpenCV would copy it too, but a byte at a time."""
+    step = plane.strides[1]
+    if plane.ndim != 2 or step not in (2, 4) or plane.shape[1] < 2:
+        return plane
+    # Each sample is read as the low byte of a word, except the last of a row, which has no bytes after it.
+    words = as_strided(plane, (len(plane), (plane.shape[1] - 1) * step), (plane.strides[0], 1)).view(f"<u{step}")
+    alone = np.empty(plane.shape, np.uint8)
+    alone[:, :-1], alone[:, -1] = words, plane[:, -1]
+    return alone
+
+
+@lru_cache(maxsize=64)
+def _fastest_exact_filter(shape: tuple[int, ...], size: tuple[int, int]) -> int:
+    """Shrinking by whole factors weighs by halves, which the plain filter does without error, and twice as fast."""
+    if shape[1] % size[0] or shape[0] % size[1]:
+        return cv2.INTER_LINEAR_EXACT
+    # Some builds of OpenCV hand that filter to a maker's library, which may round in its own way.
+    factors = (shape[0] // size[1], shape[1] // size[0])
+    noise = np.random.default_rng(0).integers(0, 256, (16 * factors[0], 64 * factors[1], *shape[2:]), np.uint8)
+    plain, exact = (cv2.resize(noise, (64, 16), interpolation=it) for it in (cv2.INTER_LINEAR, cv2.INTER_LINEAR_EXACT))
+    return cv2.INTER_LINEAR if (plain == exact).all() else cv2.INTER_LINEAR_EXACT

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
@@ -21,7 +21,6 @@ from vqla.handover import Answered, Handover
 from vqla.interrupts import DeferredInterrupt
 from vqla.overlay import Overlay
 from vqla.pipeline import Channel, read_ahead, write_behind
-from vqla.results import Result
 from vqla.video import FolderReader, LiveSource
 from vqla.video.sources import Recording
 from vqla.video.writer import VideoWriter, check_video_name
@@ -52,7 +51,7 @@ class Stream:
         self._timed, self._rate = True, Fraction(0)
         self._live: LiveSource | None = None
         self.frames_answered, self.dropped = 0, 0
-        self.last: Result | None = None
+        self.on_written: Callable[[Answered], object] = lambda _: None
         self._started = time.perf_counter()
 
     @property
@@ -130,7 +129,8 @@ class Stream:
                         lines.write(answered.result.to_json(answered.frame, answered.time_s if self._timed else None))
                 if draw:
                     draw(answered)
-                self.frames_answered, self.last = self.frames_answered + 1, answered.result
+                self.frames_answered += 1
+                self.on_written(answered)
                 progress.update()
                 if interrupt.requested:
                     break

@@ -6,6 +6,7 @@ from pathlib import Path
 from vqla import bundled
 from vqla.commands import add_overwrite, format_result
 from vqla.engine import Engine
+from vqla.results import Result
 from vqla.video_session import VideoSession
 
 
@@ -23,9 +24,10 @@ def run(args: Namespace) -> None:
     engine = Engine(bundled.DEMO_MODEL)
     print("This clip is drawn, not real surgery, and its tiny model knows only such drawings.")
     stream = Stream(VideoSession(engine.session()), destinations)
+    results: list[Result] = []
+    stream.on_written = lambda answered: results.append(answered.result)
     stream.drawing(Clip())
-    assert stream.last
-    print(f"\nAnswers for the last frame:\n{format_result(stream.last)}\n")
+    print(f"\nAnswers for the last frame:\n{format_result(results[-1])}\n")
     print(f"Drew, answered and encoded {stream.summary} with {engine.backend}. Play {args.output} to watch.")
     print("\nFor a real recording (--model is robotic or laparoscopic):")
     print("  vqla stream operation.mp4 --model laparoscopic --output answers.mp4 --jsonl answers.jsonl")

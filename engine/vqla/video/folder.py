@@ -1,12 +1,13 @@
 """Reads a folder of images as a recording."""
 
 import logging
-import math
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from fractions import Fraction
 from pathlib import Path
+
+import numpy as np
 
 from vqla.errors import VqlaError
 from vqla.frames import TimedFrame
@@ -47,22 +48,41 @@ class FolderReader(AbstractContextManager["FolderReader"]):
     def __iter__(self) -> Iterator[TimedFrame]:
         return self.frames()
 
-    def frames(self, start_s: float | None = None, end_s: float | None = None) -> Iterator[TimedFrame]:
+    def frames(
+        self, start_s: float | None = None, end_s: float | None = None, *, every_s: float | None = None
+    ) -> Iterator[TimedFrame]:
+        """As `VideoReader.frames`."""
         first, stop = (
-            max(0, math.ceil((time_s - SLACK_S) * self.rate))
+            int(np.clip(np.ceil((time_s - SLACK_S) * self.rate), 0, self.frame_count))
             for time_s in (start_s or 0, self.end_s if end_s is None else end_s)
         )
-        for number, path in enumerate(self.paths[first:stop], first):
+        last = None
+        for number in range(first, stop):
             if self._cancelled:
                 return
-            time_s = round(float(number / self.rate), 6)
-            try:
-                frame = read_image(path)
-            except VqlaError as error:
+            interval = (self._time(number) + SLACK_S) // every_s if every_s else number
+            if interval != last and (timed := self._read(number)):
+                last = interval
+                yield timed
+
+    def frame_at(self, time_s: float) -> TimedFrame:
+        """The last sound image at or before that time."""
+        shown = int(np.clip((time_s + SLACK_S) * self.rate, 0, self.frame_count - 1))
+        if timed := next(filter(None, map(self._read, range(shown, -1, -1))), None):
+            return timed
+        raise VqlaError(f"{self.name}: has no sound image up to {time_s:.2f} s; choose a later time")
+
+    def _time(self, number: int) -> float:
+        return round(float(number / self.rate), 6)
+
+    def _read(self, number: int) -> TimedFrame | None:
+        try:
+            return TimedFrame(read_image(self.paths[number]), self._time(number))
+        except VqlaError as error:
+            if (damage := Damage(self._time(number), self._time(number + 1))) not in self.damage:
                 logger.warning("Skipping %s.", error)
-                self.damage.append(Damage(time_s, round(float((number + 1) / self.rate), 6)))
-            else:
-                yield TimedFrame(frame, time_s)
+                self.damage.append(damage)
+            return None
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:

@@ -4,6 +4,13 @@
 #include <cmath>
 #include <numeric>
 
+// A second copy of a loop for processors with AVX2, chosen as the library loads.
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
 namespace vqla {
 namespace {
 
@@ -28,29 +35,44 @@ uint8_t byte_of_sum(int sum) { return std::min((sum + HALF) >> PILLOW_BITS, 255)
 template <int Channels>
 struct Group {
     explicit Group(const vqla_channel *channels) : stride(channels->row_stride), step(channels->pixel_stride) {
-        for (int index = 0; index < Channels; index++)
-            first[index] = reinterpret_cast<const uint8_t *>(channels[index].address);
+        const auto [lowest, highest] = std::minmax_element(
+            channels, channels + Channels, [](const auto &one, const auto &other) { return one.address < other.address; });
+        start = reinterpret_cast<const uint8_t *>(lowest->address);
+        row_bytes = (channels->width - 1) * step + highest->address - lowest->address + 1;
+        for (int index = 0; index < Channels; index++) offsets[index] = channels[index].address - lowest->address;
     }
-    const uint8_t *first[Channels];
-    ptrdiff_t stride, step;
+    const uint8_t *start;
+    ptrdiff_t stride, step, row_bytes, offsets[Channels];
 };
 
+// Where a group's resized channels go: RGB is interleaved, and Y, U and V are planes, which convert faster.
+template <int Channels>
+uint8_t &sample_at(uint8_t *output, size_t pixels, size_t pixel, int channel) {
+    return Channels == 3 ? output[3 * pixel + channel] : output[channel * pixels + pixel];
+}
+
+VECTORISED void mix_rows(const uint8_t *upper, const uint8_t *lower, uint16_t weight, size_t count,
+                         uint16_t *__restrict mixed) {
+    for (size_t at = 0; at < count; at++) mixed[at] = vqla_mix(upper[at], lower[at], weight);
+}
+
+// Mixing whole rows first takes few vector instructions, and halves the work that is left for each pixel.
 template <int Channels>
 void linear(const Group<Channels> group, const Axis &across, const Axis &down, uint8_t *__restrict output) {
-    for (const vqla_taps rows : down.taps) {
-        const uint8_t *upper[Channels], *lower[Channels];
-        for (int index = 0; index < Channels; index++) {
-            upper[index] = group.first[index] + rows.first * group.stride;
-            lower[index] = group.first[index] + rows.second * group.stride;
-        }
+    const size_t pixels = across.taps.size() * down.taps.size();
+    std::vector<uint16_t> row(group.row_bytes + group.step);  // a tap at the edge gives its neighbour no weight
+    const uint16_t *first[Channels];
+    for (int index = 0; index < Channels; index++) first[index] = row.data() + group.offsets[index];
+    size_t pixel = 0;
+    for (const vqla_taps &rows : down.taps) {
+        const uint8_t *upper = group.start + rows.first * group.stride, *lower = group.start + rows.second * group.stride;
+        mix_rows(upper, lower, rows.weight, group.row_bytes, row.data());
         for (const vqla_taps columns : across.taps) {
-            const ptrdiff_t left = columns.first * group.step, right = columns.second * group.step;
-            for (int index = 0; index < Channels; index++) {
-                const int above = vqla_mix(upper[index][left], upper[index][right], columns.weight);
-                const int below = vqla_mix(lower[index][left], lower[index][right], columns.weight);
-                output[index] = vqla_byte_of_mixes(vqla_mix(above, below, rows.weight));
-            }
-            output += 3;
+            const ptrdiff_t left = columns.first * group.step, right = left + group.step;
+            for (int index = 0; index < Channels; index++)
+                sample_at<Channels>(output, pixels, pixel, index) =
+                    vqla_byte_of_mixes(vqla_mix(first[index][left], first[index][right], columns.weight));
+            pixel++;
         }
     }
 }
@@ -61,32 +83,39 @@ void antialias_across(const Group<Channels> group, long long rows, const Axis &a
         for (const Axis::Window window : across.windows) {
             int sums[Channels] = {};
             const int *weights = &across.weights[window.first_weight];
-            ptrdiff_t offset = row * group.stride + window.start * group.step;
-            for (int tap = 0; tap < window.count; tap++, offset += group.step)
-                for (int index = 0; index < Channels; index++) sums[index] += weights[tap] * group.first[index][offset];
+            const uint8_t *samples = group.start + row * group.stride + window.start * group.step;
+            for (int tap = 0; tap < window.count; tap++)
+                for (int index = 0; index < Channels; index++)
+                    sums[index] += weights[tap] * samples[tap * group.step + group.offsets[index]];
             for (int sum : sums) *output++ = byte_of_sum(sum);
         }
 }
 
+VECTORISED void add_row(const uint8_t *row, int weight, size_t count, int *__restrict sums) {
+    for (size_t at = 0; at < count; at++) sums[at] += weight * row[at];
+}
+
 template <int Channels>
 void antialias_down(const uint8_t *narrowed, size_t width, const Axis &down, uint8_t *__restrict output) {
+    const size_t pixels = width * down.windows.size();
     std::vector<int> sums(width * Channels);
+    size_t pixel = 0;
     for (const Axis::Window window : down.windows) {
         std::fill(sums.begin(), sums.end(), 0);
         for (int tap = 0; tap < window.count; tap++) {
             const uint8_t *row = narrowed + (window.start + tap) * sums.size();
-            const int weight = down.weights[window.first_weight + tap];
-            for (size_t at = 0; at < sums.size(); at++) sums[at] += weight * row[at];
+            add_row(row, down.weights[window.first_weight + tap], sums.size(), sums.data());
         }
-        for (size_t x = 0; x < width; x++, output += 3)
-            for (int index = 0; index < Channels; index++) output[index] = byte_of_sum(sums[x * Channels + index]);
+        for (size_t x = 0; x < width; x++, pixel++)
+            for (int index = 0; index < Channels; index++)
+                sample_at<Channels>(output, pixels, pixel, index) = byte_of_sum(sums[x * Channels + index]);
     }
 }
 
-void convert_colour(const vqla_job job, size_t pixels, uint8_t *__restrict picture) {
-    for (uint8_t *pixel = picture; pixel < picture + 3 * pixels; pixel += 3) {
-        const int y = pixel[0], u = pixel[1], v = pixel[2];
-        for (int index = 0; index < 3; index++) pixel[index] = vqla_colour(job.colour[index], y, u, v);
+VECTORISED void convert_colour(const vqla_job job, const uint8_t *yuv, size_t pixels, uint8_t *__restrict rgb) {
+    for (size_t pixel = 0; pixel < pixels; pixel++) {
+        const int y = yuv[pixel], u = yuv[pixels + pixel], v = yuv[2 * pixels + pixel];
+        for (int index = 0; index < 3; index++) rgb[3 * pixel + index] = vqla_colour(job.colour[index], y, u, v);
     }
 }
 
@@ -116,9 +145,11 @@ void Resizer::resize(const vqla_channel *channels, int plane, uint8_t *output) {
 void Resizer::prepare(const Source &source, uint8_t *picture) {
     const vqla_channel *channels = source.job.channels;
     if (!source.is_yuv) return resize<3>(channels, 0, picture);
-    resize<1>(channels, 0, picture);
-    resize<2>(channels + 1, 1, picture + 1);
-    convert_colour(source.job, static_cast<size_t>(spec_.width) * spec_.height, picture);
+    const size_t pixels = static_cast<size_t>(spec_.width) * spec_.height;
+    yuv_.resize(3 * pixels);
+    resize<1>(channels, 0, yuv_.data());
+    resize<2>(channels + 1, 1, yuv_.data() + pixels);
+    convert_colour(source.job, yuv_.data(), pixels, picture);
 }
 
 }  // namespace vqla

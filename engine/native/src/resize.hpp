@@ -38,6 +38,7 @@ private:
     PictureSpec spec_;
     std::array<Axis, 2> across_, down_;  // for RGB or Y, and for U and V
     std::vector<uint8_t> narrowed_;      // between the two passes of `antialias`
+    std::vector<uint8_t> yuv_;           // before the colour is converted
 };
 
 }  // namespace vqla

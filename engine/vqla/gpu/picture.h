@@ -55,7 +55,7 @@ VQLA_INLINE vqla_taps vqla_linear_taps(long long at, long long from, long long t
 }
 
 /* Two values mixed, times 256. Nothing is rounded, so mixing across or down first gives the same sum. */
-VQLA_INLINE int vqla_mix(int first, int second, int weight) { return first * (256 - weight) + second * weight; }
+VQLA_INLINE int vqla_mix(int first, int second, int weight) { return first * 256 + (second - first) * weight; }
 
 VQLA_INLINE int vqla_byte_of_mixes(int mixed_twice) { return (mixed_twice + 32768) >> 16; }
 

@@ -1,0 +1,1 @@
+"""`vqla igtl`: frames in and answers out over OpenIGTLink."""

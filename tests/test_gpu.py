@@ -14,7 +14,7 @@ import torch
 from support import CLIP, tiny_checkpoint
 from vqla import Engine, VqlaError, bundled
 from vqla.drawings import Clip
-from vqla.frames import frame_from_array
+from vqla.frames import frame_from_array, host_frame
 from vqla.gpu.plans import PACKAGES
 from vqla.picture import prepare
 from vqla_export.agreement import LIMITS, compare
@@ -99,6 +99,23 @@ def test_a_frame_on_the_gpu_gets_the_same_answers(gpu_engine):
     assert session(tensor.permute(2, 0, 1).contiguous().permute(1, 2, 0), pixel_format="rgb") == expected
     with pytest.raises(VqlaError, match="float32"):
         session(tensor.float(), pixel_format="rgb")
+
+
+@pytest.mark.parametrize("pixel_format", ["bgra", "nv12", "uyvy", "yuyv"])
+def test_capture_formats_get_pythons_picture_from_the_host_and_from_the_gpu(gpu_engine, pixel_format):
+    session, image = gpu_engine.session(), cv2.resize(IMAGE, (1280, 720))
+    planar = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+    pixels = {
+        "bgra": cv2.cvtColor(image, cv2.COLOR_RGB2BGRA),
+        "nv12": np.vstack([planar[:720], planar[720:].reshape(2, -1).T.reshape(360, 1280)]),
+        "uyvy": cv2.cvtColor(image, cv2.COLOR_RGB2YUV_UYVY),
+        "yuyv": cv2.cvtColor(image, cv2.COLOR_RGB2YUV_YUYV),
+    }[pixel_format]
+    layout = {"pixel_format": pixel_format, "matrix": "bt601", "full_range": False}
+    picture, area = prepare(host_frame(pixels, **layout), gpu_engine.model.description.picture)
+    expected = session.result(session.infer(picture), area)
+    assert expected.answers and session(pixels, **layout) == expected
+    assert session(torch.tensor(pixels).cuda(), **layout) == expected
 
 
 @pytest.mark.parametrize("protocol", ["dlpack", "cuda array interface"])

@@ -46,7 +46,7 @@ def random_frame(rng, pixel_format):
     return rng.integers(0, 256, (height, width + width % 2, 2), np.uint8)
 
 
-@pytest.mark.parametrize("resize_filter", ["linear"])
+@pytest.mark.parametrize("resize_filter", ["linear", "antialias"])
 def test_every_format_size_stride_and_rectangle_gives_pythons_picture(driver, tmp_path, resize_filter):
     rng, checksums = np.random.default_rng(0), set()
     for height, width in [(256, 320), (37, 53)]:

@@ -11,11 +11,11 @@ from cuda.core.utils import StridedMemoryView
 
 from support import CLIP
 from vqla import VqlaError
-from vqla.borders import SAMPLES_PER_LINE, Rectangle, find_picture, picture_from_peaks
-from vqla.frames import YuvFrame, frame_from_array
+from vqla.borders import SAMPLES_PER_LINE, Rectangle, find_picture
+from vqla.frames import PIXEL_FORMATS, YUV_FORMATS, YuvFrame, frame_from_array, host_frame
 from vqla.gpu import kernels
 from vqla.gpu.device_frames import frame_from_view
-from vqla.gpu.job import JOB_FIELDS, device_job, stage
+from vqla.gpu.job import JOB_FIELDS, device_job, device_picture, peaks_job, stage, staging_size
 from vqla.picture import PictureSpec, prepare
 
 LOOPS = f"""
@@ -49,7 +49,7 @@ def header(tmp_path_factory):
 
 
 def staged_picture(header, frame, area, spec):
-    staging = np.empty(sum(plane.size for plane in frame.planes), np.uint8)
+    staging = np.empty(staging_size(frame), np.uint8)
     job, used = stage(frame, area, spec, staging, staging.ctypes.data)
     staging[used:] = 77  # these bytes are never uploaded
     return header("prepare", job, (spec.height, spec.width, 3))
@@ -63,8 +63,8 @@ def random_case(rng):
     return rng.integers(0, 256, (height, width, 3), np.uint8), Rectangle(left, top, right, bottom), spec
 
 
-def as_device_frame(pixels, pixel_format):
-    return frame_from_view(StridedMemoryView.from_dlpack(pixels, stream_ptr=-1), pixel_format)
+def as_device_frame(pixels, *layout):
+    return frame_from_view(StridedMemoryView.from_dlpack(pixels, stream_ptr=-1), *layout)
 
 
 @pytest.mark.parametrize(("height", "width"), [(1024, 1280), (512, 640), (256, 320), (1080, 1920), (2160, 3840)])
@@ -96,6 +96,23 @@ def test_yuv_gives_pythons_bytes(header, matrix, full_range):
         assert (staged_picture(header, frame, area, spec) == prepare(frame, spec, area)[0]).all()
 
 
+@pytest.mark.parametrize("pixel_format", ["rgba", "bgra", *YUV_FORMATS])
+def test_capture_formats_give_pythons_bytes_from_the_host_and_in_place(header, pixel_format):
+    rng = np.random.default_rng(4)
+    for number in range(16):
+        pixels, area, spec = random_case(rng)
+        height, width = ((side + 1) // 2 * 2 for side in pixels.shape[:2])
+        channels = 4 if pixel_format in PIXEL_FORMATS else 2
+        shape = (height * 3 // 2, width) if pixel_format == "nv12" else (height, width, channels)
+        padded = rng.integers(0, 256, (shape[0], width + 6, *shape[2:]), np.uint8)[:, :width]
+        pixels = [padded.copy(), padded, padded[::-1], np.asfortranarray(padded)][number % 4]
+        layout = (pixel_format, "bt709", bool(number % 3))
+        expected, _ = prepare(frame := host_frame(pixels, *layout), spec, area)
+        assert (staged_picture(header, frame, area, spec) == expected).all()
+        in_place = device_job(as_device_frame(pixels, *layout), area, spec)
+        assert (header("prepare", in_place, expected.shape) == expected).all()
+
+
 def test_antialias_is_within_a_grey_level_of_pillow(header):
     rng = np.random.default_rng(2)
     for _ in range(30):
@@ -105,24 +122,35 @@ def test_antialias_is_within_a_grey_level_of_pillow(header):
         assert np.abs(difference).max() <= 1
 
 
-def test_borders_are_the_same_from_the_kernels_peaks(header):
+@pytest.mark.parametrize("layout", [("bgr", None, None), ("uyvy", "bt709", False)])
+def test_borders_are_the_same_from_the_kernels_peaks(header, layout):
     rng, cropped = np.random.default_rng(3), 0
     for _ in range(40):
         margins = [*rng.choice([0, 4, 30, 90], (2, 2)), (0, 0)]
         pixels = np.pad(CLIP.draw(0)[0] // rng.choice([1, 4, 12]).astype(np.uint8), margins)
         pixels += rng.integers(0, rng.integers(1, 25), pixels.shape, np.uint8) * (pixels < 200)
         height, width = pixels.shape[:2]
-        whole = Rectangle(0, 0, width, height)
-        peaks = header("peaks", device_job(as_device_frame(pixels, "bgr"), whole, SPEC), height + width)
-        area = picture_from_peaks(peaks[:height], peaks[height:])
-        assert area == find_picture(frame_from_array(pixels, "bgr"))
-        cropped += area != whole
+        pixels = pixels if layout[0] == "bgr" else pixels[..., 1::-1] // 8 * 7 + 16
+        frame = as_device_frame(pixels, *layout)
+        area = device_picture(frame, header("peaks", peaks_job(frame, SPEC), height + width))
+        assert area == find_picture(host_frame(pixels, *layout))
+        cropped += area != (0, 0, width, height)
     assert cropped > 20
 
 
-def test_a_shared_frame_is_checked_like_any_other():
-    with pytest.raises(VqlaError, match="float32"):
-        as_device_frame(np.zeros((4, 4, 3), np.float32), "rgb")
+@pytest.mark.parametrize(
+    ("pixels", "layout", "words"),
+    [
+        (np.zeros((4, 4, 3), np.float32), ["rgb"], "float32"),
+        (np.zeros((6, 4), np.float32), ["nv12", "bt709", False], "float32"),
+        (np.zeros((6, 4), np.uint8), ["nv12"], "needs matrix"),
+        (np.zeros((4, 3, 2), np.uint8), ["uyvy", "bt709", False], "even width"),
+        (np.zeros((0, 4, 2), np.uint8), ["uyvy", "bt709", False], "shape"),
+    ],
+)
+def test_a_shared_frame_is_checked_like_any_other(pixels, layout, words):
+    with pytest.raises(VqlaError, match=words):
+        as_device_frame(pixels, *layout)
 
 
 @pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])

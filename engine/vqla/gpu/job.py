@@ -1,25 +1,68 @@
 """Describes a frame to picture.h. This is plain arithmetic on addresses, so it is tested without a GPU."""
 
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from vqla.borders import Rectangle
-from vqla.frames import COLOUR_STEPS, DeviceFrame, HostFrame, PackedFrame
+from vqla.borders import Rectangle, picture_from_peaks
+from vqla.frames import COLOUR_STEPS, DeviceFrame, HostFrame, PackedFrame, YuvFrame
 from vqla.picture import PictureSpec, plane_window
 
 JOB_FIELDS = 3 * 6 + 3 + 12  # of vqla_job
 _ALREADY_RGB = (np.eye(3, 4, dtype=int) * COLOUR_STEPS).ravel().tolist()
 
 
+@dataclass(frozen=True)
+class DeviceYuvFrame(DeviceFrame):
+    """YUV in GPU memory. As a plain DeviceFrame it is its Y plane, seen as grey RGB."""
+
+    stand_in: YuvFrame  # host memory with the same layout, which is never read
+    shift: int  # from an address in the stand-in to that on the GPU
+
+
+class _Channel(NamedTuple):
+    plane: np.ndarray
+    offset: int  # in bytes, from the start of a row
+    step: int
+
+
+class _Block(NamedTuple):
+    """Rows that are copied whole, and the channels that lie in them."""
+
+    rows: np.ndarray
+    channels: list[_Channel]
+
+
 def device_job(frame: DeviceFrame, area: Rectangle, spec: PictureSpec) -> list[int]:
     """The job that reads a frame where it lies."""
-    rows, pixels, colours = frame.strides
-    start = frame.address + area.top * rows + area.left * pixels
+    if not isinstance(frame, DeviceYuvFrame):
+        return _job(_packed_fields(frame, area), spec, None)
     fields = []
-    for channel in frame.format.rgb_channels:
-        fields += [start + channel * colours, rows, pixels, area.right - area.left, area.bottom - area.top, 0]
-    return [*fields, spec.width, spec.height, spec.filter == "antialias", *_ALREADY_RGB]
+    for plane in frame.stand_in.planes:
+        window = plane[plane_window(plane, frame.stand_in, area)]
+        fields += [window.ctypes.data + frame.shift, *window.strides, *window.shape[::-1], 0]
+    return _job(fields, spec, frame.stand_in)
+
+
+def peaks_job(frame: DeviceFrame, spec: PictureSpec) -> list[int]:
+    """The job for `vqla_line_peak`."""
+    return _job(_packed_fields(frame, Rectangle(0, 0, *frame.shape[::-1])), spec, None)
+
+
+def device_picture(frame: DeviceFrame, peaks: np.ndarray) -> Rectangle:
+    """The frame without its black borders, from the peak of each row and then of each column."""
+    height, width = frame.shape
+    peaks = peaks[: height + width]
+    if isinstance(frame, DeviceYuvFrame):
+        peaks = frame.stand_in.grey(peaks)
+    return picture_from_peaks(peaks[:height], peaks[height:])
+
+
+def staging_size(frame: HostFrame) -> int:
+    return sum(block.rows.size for block in _blocks(frame))
 
 
 def stage(
@@ -30,23 +73,64 @@ def stage(
     This copy is the slowest part of a frame's step, and a linear resize skips most rows of a large frame.
     """
     fields, used = [], 0
-    for plane in frame.planes:
-        rows, columns = plane_window(plane, frame, area)
+    for source, channels in _blocks(frame):
+        rows, _ = plane_window(source, frame, area)
         height = rows.stop - rows.start
         paired = spec.filter == "linear" and height > 2 * spec.height
-        shape = (2 * spec.height if paired else height, *plane.shape[1:])
-        copy = np.ndarray(shape, np.uint8, staging, used)
+        copy = np.ndarray((2 * spec.height if paired else height, *source.shape[1:]), np.uint8, staging, used)
         if paired:
-            plane.take(_row_pairs(rows.start, height, spec.height), axis=0, out=copy, mode="clip")  # "clip": no buffer
+            source.take(_row_pairs(rows.start, height, spec.height), axis=0, out=copy, mode="clip")  # "clip": no buffer
         else:
-            copy[:] = plane[rows]
-        pixel = copy.strides[1]
-        for channel in frame.format.rgb_channels if isinstance(frame, PackedFrame) else (0,):
-            start = address + used + columns.start * pixel + channel
-            fields += [start, copy.strides[0], pixel, columns.stop - columns.start, height, paired]
+            copy[:] = source[rows]
+        for plane, offset, step in channels:
+            _, columns = plane_window(plane, frame, area)
+            start = address + used + offset + columns.start * step
+            fields += [start, copy.strides[0], step, columns.stop - columns.start, height, paired]
         used += copy.size
-    colour = _ALREADY_RGB if isinstance(frame, PackedFrame) else frame.colour_weights().ravel().tolist()
-    return [*fields, spec.width, spec.height, spec.filter == "antialias", *colour], used
+    return _job(fields, spec, frame if isinstance(frame, YuvFrame) else None), used
+
+
+def _job(channel_fields: list[int], spec: PictureSpec, yuv: YuvFrame | None) -> list[int]:
+    colour = yuv.colour_weights().ravel().tolist() if yuv else _ALREADY_RGB
+    return [*channel_fields, spec.width, spec.height, spec.filter == "antialias", *colour]
+
+
+def _packed_fields(frame: DeviceFrame, area: Rectangle) -> list[int]:
+    rows, pixels, colours = frame.strides
+    start = frame.address + area.top * rows + area.left * pixels
+    fields = []
+    for channel in frame.format.rgb_channels:
+        fields += [start + channel * colours, rows, pixels, area.right - area.left, area.bottom - area.top, 0]
+    return fields
+
+
+def _blocks(frame: HostFrame) -> list[_Block]:
+    """NV12, UYVY and YUYV stay interleaved: picking their samples apart on the host takes ten times as long."""
+    if isinstance(frame, PackedFrame):
+        (plane,) = frame.planes
+        return [_Block(plane, [_Channel(plane, at, frame.format.channels) for at in frame.format.rgb_channels])]
+    groups: list[list[np.ndarray]] = []
+    for plane in frame.planes:
+        if groups and _share_rows(groups[-1][0], plane):
+            groups[-1].append(plane)
+        else:
+            groups.append([plane])
+    return [_woven_block(group) if group[1:] else _Block(group[0], [_Channel(group[0], 0, 1)]) for group in groups]
+
+
+def _share_rows(one: np.ndarray, other: np.ndarray) -> bool:
+    return (
+        {one.strides[1], other.strides[1]} <= {2, 4}
+        and (len(one), one.strides[0]) == (len(other), other.strides[0])
+        and abs(one.ctypes.data - other.ctypes.data) < 4
+    )
+
+
+def _woven_block(planes: list[np.ndarray]) -> _Block:
+    first = min(planes, key=lambda plane: plane.ctypes.data)
+    channels = [_Channel(plane, plane.ctypes.data - first.ctypes.data, plane.strides[1]) for plane in planes]
+    row_bytes = max(offset + (plane.shape[1] - 1) * step + 1 for plane, offset, step in channels)
+    return _Block(as_strided(first, (len(first), row_bytes), (first.strides[0], 1), writeable=False), channels)
 
 
 @lru_cache(maxsize=256)

@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from vqla.borders import Rectangle, find_picture, picture_from_peaks
+from vqla.borders import Rectangle, find_picture
 from vqla.description import Description
 from vqla.frames import MAX_SIDE, DeviceFrame, Frame, HostFrame, frame_from_array
 from vqla.gpu.cuda import Buffer, Stream, current_context
-from vqla.gpu.job import JOB_FIELDS, device_job, stage
+from vqla.gpu.job import JOB_FIELDS, device_job, device_picture, peaks_job, stage, staging_size
 from vqla.gpu.kernels import kernel
 from vqla.gpu.layout import Slot, lay_out
 from vqla.model_file import OUTPUTS
@@ -88,7 +88,7 @@ class GpuRunner:
         return self._outputs, area
 
     def _upload(self, frame: HostFrame, area: Rectangle) -> None:
-        size = sum(plane.size for plane in frame.planes)
+        size = staging_size(frame)
         if self._staging is None or self._staging.host.size < size:
             self._staging = None
             self._staging_resources.close()
@@ -100,13 +100,13 @@ class GpuRunner:
 
     def _find_picture(self, frame: DeviceFrame) -> Rectangle:
         """Only a byte for each row and column comes to the host."""
-        height, width = frame.shape
-        self._job.host.view(np.int64)[:] = device_job(frame, Rectangle(0, 0, width, height), self._spec)
+        lines = sum(frame.shape)
+        self._job.host.view(np.int64)[:] = peaks_job(frame, self._spec)
         self._stream.upload(self._job)
-        self._stream.launch(kernel("line_peaks"), height + width, self._job.device, self._peaks.device)
-        self._stream.download(self._peaks, height + width)
+        self._stream.launch(kernel("line_peaks"), lines, self._job.device, self._peaks.device)
+        self._stream.download(self._peaks, lines)
         self._stream.wait()
-        return picture_from_peaks(self._peaks.host[:height], self._peaks.host[height : height + width])
+        return device_picture(frame, self._peaks.host)
 
 
 def _step(stream: Stream, job: Buffer, tensors: Buffer, slots: dict[str, Slot], network: Network) -> None:

@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("recording", type=Path)
     parser.add_argument("--model", default="laparoscopic")
     parser.add_argument("--frames", type=int, default=10_000, help="at least this many are streamed")
+    parser.add_argument("--only-video", action="store_true", help="leave out the run without video")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
@@ -39,12 +40,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             source = repeated(args.recording, folder / "source.mp4", args.frames)
-            alone = ideal(source, engine, questions)
-            lines = measure(source, folder / "a.jsonl", *options)
-            rows = {
-                "JSON Lines": lines | alone | {"per_cent_of_ideal": 100 * lines["fps"] / alone["ideal_fps"]},
-                "JSON Lines and video": measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4"),
-            }
+            rows = {}
+            if not args.only_video:
+                row = ideal(source, engine, questions) | measure(source, folder / "a.jsonl", *options)
+                rows["JSON Lines"] = row | {"per_cent_of_ideal": 100 * row["fps"] / row["ideal_fps"]}
+            rows["JSON Lines and video"] = measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4")
         table = (
             f"{name:22}" + "".join(f"  {key} {value:.5g}" for key, value in row.items()) for name, row in rows.items()
         )

@@ -5,6 +5,7 @@ from PIL import Image
 
 from support import CLIP, refused, run
 from videos import decode
+from vqla import Engine
 
 
 def test_the_demo_writes_a_video_and_says_that_it_is_drawn(tmp_path):
@@ -16,9 +17,10 @@ def test_the_demo_writes_a_video_and_says_that_it_is_drawn(tmp_path):
 
 
 def test_questions_lists_questions_with_their_answers():
-    printed = run("vqla", "questions", "--model", "laparoscopic").stdout
-    assert "What is the state of the clipper?\n    clip, not-visible\n" in printed
-    assert printed.count("?") == 20
+    printed = run("vqla", "questions", "--model", "drawings").stdout
+    questions = Engine("drawings").questions
+    assert printed.count("?") == len(questions)
+    assert f"{questions[0].text}\n    " in printed and all(answer in printed for answer in questions[0].answers)
 
 
 def test_ask_answers_each_image_in_order(tmp_path):

@@ -143,7 +143,7 @@ for backend in ("openvino", "onnxruntime"):
 
 def test_the_runtime_has_no_telemetry_and_no_pytorch(tmp_path):
     # OpenVINO keeps quiet under CI=true, so that must not be inherited.
-    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "VQLA_CACHE": os.environ["VQLA_CACHE"]}
     done = subprocess.run([sys.executable, "-c", WATCHED_RUN], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.splitlines()) == {"openvino 1 1", "onnxruntime 1 1"}

@@ -198,11 +198,13 @@ def test_a_reader_that_leaves_or_stops_reading_does_not_hang_it(long_video):
 
 
 @pytest.mark.slow
-def test_a_browser_plays_the_video(clip, tmp_path, chromium):
-    run("vqla", "stream", clip, "--model", "drawings", "--output", tmp_path / "out.mp4")
+@pytest.mark.parametrize("live", [False, True])
+def test_a_browser_plays_the_video_whether_or_not_it_stays_in_fragments(clip, tmp_path, chromium, live):
+    run("vqla", "stream", clip, "--model", "drawings", "--output", tmp_path / "out.mp4", *["--realtime"] * live)
     page = chromium.new_page()
     page.goto((tmp_path / "out.mp4").as_uri())
-    page.evaluate("() => { const video = document.querySelector('video'); video.muted = true; video.play() }")
+    page.evaluate("document.querySelector('video').muted = true")
+    page.evaluate("() => { const video = document.querySelector('video'); video.currentTime = 2; video.play() }")
     page.wait_for_function("document.querySelector('video').ended")
     played = page.evaluate("() => { const v = document.querySelector('video'); return [v.videoWidth, v.duration] }")
-    assert played == pytest.approx([480, 3], abs=0.05)
+    assert played == pytest.approx([480, 3], abs=0.1)

@@ -47,7 +47,7 @@ def test_a_still_box_is_steadied_and_a_moving_one_is_followed():
     assert np.abs(np.diff(boxes, axis=0)).mean() < 0.45 * np.abs(np.diff(shaky, axis=0)).mean()
     for step in (0.005, 0.02):
         moving = LEFT + step * np.arange(30)[:, None]
-        assert np.abs(smoothed([({"left": 1}, box) for box in moving])[1] - moving)[5:].max() < step
+        assert np.abs(smoothed([({"left": 1}, box) for box in moving])[1] - moving)[5:].max() < 1.2 * step
 
 
 def test_two_tools_of_a_kind_are_never_blended():

@@ -10,7 +10,7 @@ from vqla.results import Outputs
 
 ANSWER_S = 0.08  # the time constant of probabilities
 STILL_BOX_S = 0.1  # and of a box at rest; a moving box follows more closely
-HALVING_SPEED = 0.05  # pictures a second, at which a box's time constant is halved
+HALVING_SPEED = 0.12  # pictures a second, at which a box's time constant is halved
 SPEED_S = 0.1  # the time constant of that speed
 LEAD = 0.2  # of probability, that an answer needs over the one that is shown
 SAME_TOOL_IOU = 0.5

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from vqla.blanking import Blanking, Mask
 from vqla.drawings import Clip
 from vqla.errors import VqlaError
 from vqla.files import STANDARD_OUTPUT, LineFile, check_output
-from vqla.frames import TimedFrame, YuvFrame
+from vqla.frames import HostFrame, TimedFrame, YuvFrame
 from vqla.handover import Answered, Handover
 from vqla.interrupts import DeferredInterrupt
 from vqla.overlay import Overlay
@@ -117,7 +118,8 @@ class Stream:
         with ExitStack() as stack:
             if to.video:
                 rate = self._live.rate if self._live else self._rate
-                video = _AnsweredVideo(to.video, first, rate, self._live is not None, self._video, to)
+                open_writer = partial(VideoWriter, to.video, rate=rate, count=count, live=self._live is not None)
+                video = _AnsweredVideo(open_writer, first, self._video, to)
                 stack.callback(video.close)
                 draw = stack.enter_context(write_behind(video.write))
             lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
@@ -138,14 +140,14 @@ class Stream:
 
 class _AnsweredVideo:
     def __init__(
-        self, path: Path, first: Answered, rate: Fraction, live: bool, video: VideoSession, to: Destinations
+        self, open_writer: Callable[[HostFrame], VideoWriter], first: Answered, video: VideoSession, to: Destinations
     ) -> None:
         assert first.image
         self._stereo, self._overlay = video.stereo, Overlay(video.session.questions, to.caption)
         image = one_eye(first.image, self._stereo)
         height, width = image.planes[0].shape[:2]
         self._blanking = Blanking(width + width % 2, height + height % 2, to.masks, to.keep_not_surgery)
-        self._writer = VideoWriter(path, image, rate, live)
+        self._writer = open_writer(image)
         self.close = self._writer.close
 
     def write(self, answered: Answered) -> None:

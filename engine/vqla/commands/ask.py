@@ -20,9 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     for path in args.images:
         check_input(path)
-    engine = open_engine(args)
-    session = engine.session(args.question)
-    with read_ahead(map(read_image, args.images)) as frames:
+    with read_ahead(map(read_image, args.images)) as frames:  # the first are read while the model loads
+        engine = open_engine(args)
+        session = engine.session(args.question)
         for number, frame in enumerate(frames):
             result = session.answer(frame)
             print(result.to_json(number, None) if args.json else f"{args.images[number]}\n{format_result(result)}")

@@ -18,9 +18,8 @@ from vqla.video.display import MATRIX_CODES, planes_of
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 TIME_BASE = Fraction(1, 90_000)
 DATE_S = 1e8  # a clock that reads more than three years is telling the date
-# Half a second at a time reaches the disk in a form that plays. Closing makes an ordinary MP4 of it, in place.
-_MP4_OPTIONS = {"movflags": "hybrid_fragmented+delay_moov+default_base_moof", "frag_duration": "500000"}
-_MATROSKA_OPTIONS = {"cluster_time_limit": "500"}
+PIECE_MS = 500  # so much at a time reaches the disk in a form that plays
+INDEXED_FRAMES = 50_000  # an ordinary MP4's index stays in memory to the end, at 72 bytes a frame
 
 
 def check_video_name(path: Path) -> None:
@@ -29,15 +28,18 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """The first frame sets the size. With `live`, the encoder holds no frames back."""
+    """The first frame sets the size. With `live`, the encoder holds no frames back.
 
-    def __init__(self, path: Path, first: HostFrame, rate: Fraction, live: bool = False) -> None:
+    MP4 is written in fragments. If `count` says that it will be short, closing makes an ordinary MP4 of it.
+    """
+
+    def __init__(self, path: Path, first: HostFrame, rate: Fraction, count: int | None, live: bool) -> None:
         self._path, self._last_pts = path, -1
         self._matrix: ColourMatrix = first.matrix if isinstance(first, YuvFrame) else "bt709"
         self._origin_s: float | None = None
         self._failure: VqlaError | None = None
         container = CONTAINERS[path.suffix.lower()]
-        options = (_MATROSKA_OPTIONS if container == "matroska" else _MP4_OPTIONS) | {"flush_packets": "1"}
+        options = _container_options(container, indexed=count is not None and count <= INDEXED_FRAMES)
         self._container = av.open(str(path.absolute()), "w", container, container_options=options)
         tuning = {"tune": "zerolatency"} if live else {}
         self._stream = self._container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23", **tuning})
@@ -81,6 +83,13 @@ class VideoWriter:
         except av.FFmpegError as error:
             self._failure = VqlaError(f"{self._path}: cannot be written ({error.strerror}); choose another path")
             raise self._failure from None
+
+
+def _container_options(container: str, indexed: bool) -> dict[str, str]:
+    if container == "matroska":
+        return {"flush_packets": "1", "cluster_time_limit": str(PIECE_MS)}
+    flags = "delay_moov+default_base_moof" + "+hybrid_fragmented" * indexed
+    return {"flush_packets": "1", "frag_duration": str(1000 * PIECE_MS), "movflags": flags}
 
 
 def _paint(frame: HostFrame, canvas: YuvFrame) -> None:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 from vqla.drawings import Clip
@@ -14,6 +15,14 @@ from vqla_training.tokens import tokenize
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 CLIP = Clip(width=480, height=360)
+VARIANTS = [
+    *ARCHITECTURES,
+    "visualbert fusion=aff",
+    "visualbert-resmlp fusion=gvle",
+    "gvle-lvit fusion=iaff",
+    "dmpl prompters=visual",
+    "dmpl prompters=textual",
+]
 
 
 def command(name, *args):
@@ -39,7 +48,10 @@ def read_jsonl(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def tiny_checkpoint(architecture, dataset):
-    questions = taught_questions(dataset)
+def tiny_checkpoint(variant, dataset, as_in_papers=False):
+    """`variant` is an architecture, then any changes to its preset: `gvle-lvit fusion=aff`."""
+    architecture, *changes = variant.split()
+    config = replace(ARCHITECTURES[architecture].presets["tiny"], **dict(change.split("=") for change in changes))
+    questions = taught_questions(dataset, as_in_papers)
     text = tokenize([question.text for question in questions])
-    return Checkpoint.untrained(architecture, ARCHITECTURES[architecture].presets["tiny"], questions, text, False)
+    return Checkpoint.untrained(architecture, config, questions, text, False)

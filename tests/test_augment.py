@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vqla import Question
-from vqla_training.data.augment import Augmentation, augment
+from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.labels import Topic, quadrant
 from vqla_training.data.scenes import Scene, extent
 from vqla_training.geometry import iou
@@ -27,7 +27,7 @@ def ellipse_scene(rng, tool, channel, masked):
 def test_boxes_and_quadrants_follow_the_picture(masked):
     rng, seen = np.random.default_rng(0), set()
     for _ in range(100):
-        scene = augment(ellipse_scene(rng, "hook", 0, masked), [], GEOMETRY, True, rng)
+        scene = Augmenter(GEOMETRY)(ellipse_scene(rng, "hook", 0, masked), rng)
         drawn = extent(scene.picture[..., 0] > 127)
         for fact in scene.facts(Question("", "location", "hook"), True):
             assert iou(fact.box, drawn) > (0.85 if 0 < drawn.min() < drawn.max() < 1 else 0.6)
@@ -41,8 +41,8 @@ def test_boxes_and_quadrants_follow_the_picture(masked):
 def test_a_pasted_tool_gets_its_box_but_not_its_action(masked):
     rng, overlaps = np.random.default_rng(0), []
     for _ in range(60):
-        donors = [[ellipse_scene(rng, "clipper", 1, masked)]]
-        scene = augment(ellipse_scene(rng, "hook", 0, masked), donors, replace(GEOMETRY, paste=1), True, rng)
+        donors = [ellipse_scene(rng, "clipper", 1, masked)]
+        scene = Augmenter(replace(GEOMETRY, paste=1), donors)(ellipse_scene(rng, "hook", 0, masked), rng)
         for fact in scene.facts(Question("", "state", "clipper"), True):
             assert fact.answer is None
             overlaps.append(iou(fact.box, extent(scene.picture[..., 1] > 127)))
@@ -53,5 +53,5 @@ def test_nothing_moves_where_locations_follow_another_rule():
     rng = np.random.default_rng(0)
     scene = ellipse_scene(rng, "hook", 0, False)
     scene.picture[..., 1] = 100
-    changed = augment(scene, [[scene]], Augmentation(paste=1), False, rng)
+    changed = Augmenter(Augmentation(paste=1), [scene], movable=False)(scene, rng)
     assert (changed.boxes == scene.boxes).all() and (changed.picture != scene.picture).any()

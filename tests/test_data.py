@@ -57,6 +57,7 @@ def test_facts_leave_out_borders_and_tell_absent_from_unknown(folder):
     [
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace(",", ";"),
+        CSV.replace(",", ";").replace(";110;", ";110,0;"),
         CSV.replace(",", ", ").replace("\n", "\n\n"),
         "Our labels\n" + CSV.replace("split,", "Split,").replace("hook", "Hook").replace("n bag", "n_bag"),
         CSV.replace("110,10,130,30", "130,30,110,10"),
@@ -73,14 +74,17 @@ def test_files_as_people_save_them_give_the_same_data(folder, saved):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("train,v1,b.png,200,100,hook,1,2,x,4,,,", "not four numbers"),
-        ("train,v1,b.png,200,100,hook,1,2,inf,4,,,", "no area"),
+        ("train,v1,b.png,200,100,hook,1,2,x,4,,,", "not a number"),
+        ("train,v1,b.png,200,100,hook,1,2,inf,4,,,", "not a number"),
         ("train,v1,b.png,200,100,,1,2,3,4,,,", "no tool"),
         ("train,v1,b.png,200,100,hook,1,5,2,5,3,5,4,5,,,cut", "more cells"),
         ("train,v1,z.png,200,100,hook,1,2,3,4,,,", "does not exist"),
         ("dev,v1,b.png,200,100,hook,1,2,3,4,,,", "split"),
         ("test,v1,b.png,200,100,hook,1,2,3,4,,,", "both train and test"),
         ("train,v1,a.png,200,100,hook,1,2,3,4,,,cleaning", "two phases"),
+        ("train,v1,b.png,200,100,hook,1,2,1,4,,,", "no area"),
+        ("train,v1,b.png,200,100,hook,310,10,330,30,,,", "outside"),
+        ("train,v1,b.png,200,100,hook,0.1,0.2,0.5,0.6,,,", "fractions"),
         ("train,v1,b.png", "fewer cells"),
     ],
 )
@@ -92,7 +96,7 @@ def test_a_bad_row_is_named_by_its_line(folder, row, cause):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("200,100", "400,200", "is 200x100"), ("110,10,130,30", "310,10,330,30", "outside")],
+    [("200,100", "400,200", "is 200x100"), ("110,10,130,30", "10,10,30,30", "outside")],
 )
 def test_labels_that_do_not_fit_their_frame_are_refused(folder, old, new, cause):
     (folder / "objects.csv").write_text(CSV.replace(old, new))

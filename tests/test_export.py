@@ -7,7 +7,7 @@ import onnx
 import pytest
 import torch
 
-from support import ROOT, tiny_checkpoint
+from support import CLIP, ROOT, tiny_checkpoint
 from vqla import Engine, VqlaError
 from vqla.gpu import plans
 from vqla_export import graph
@@ -20,7 +20,8 @@ from vqla_training.models import ARCHITECTURES
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("architecture", "precision"), [*product(ARCHITECTURES, ("fp32", "fp16")), ("gvle-lvit", "int8")]
+    ("architecture", "precision"),
+    [*product(ARCHITECTURES, ["fp32"]), *product(("vqla-rt", "visualbert", "dmpl"), ["fp16"]), ("gvle-lvit", "int8")],
 )
 def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, architecture, precision):
     torch.manual_seed(0)
@@ -40,7 +41,9 @@ def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, ar
         "boxes": ["Q", 4],
         "signal": [1],
     }
-    assert not [tensor.name for tensor in model.graph.initializer if "word" in tensor.name or "hidden1" in tensor.name]
+    assert not [
+        tensor.name for tensor in model.graph.initializer if "word" in tensor.name or "fusion.text" in tensor.name
+    ]
     engine = Engine(path, backend="openvino")
     assert (engine.model.description, engine.model.precision) == (checkpoint.description, precision)
     if precision == "fp16":
@@ -51,6 +54,18 @@ def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, ar
             assert plans.build_plan(engine.model)
     for private in (ROOT, tmp_path, sys.prefix, f"/{getpass.getuser()}/", "site-packages"):
         assert str(private).encode() not in path.read_bytes()
+
+
+@pytest.mark.slow
+def test_weights_past_the_limit_go_beside_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(graph, "LARGEST_FILE", 1000)
+    export(Checkpoint.load("drawings"), path := tmp_path / "model.onnx", "fp32")
+    weights = tmp_path / "model.onnx.data"
+    assert set(tmp_path.iterdir()) == {path, weights} and weights.stat().st_size > path.stat().st_size
+    assert Engine(path, backend="openvino").session()(CLIP.draw(0)[0], pixel_format="rgb").answers[0].box_xyxy
+    weights.write_bytes(weights.read_bytes()[: weights.stat().st_size // 2])
+    with pytest.raises(VqlaError, match=r"model\.onnx\.data, are missing or cut off"):
+        Engine(path)
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from torchvision import ops
 from vqla import Question
 from vqla_training.data.scenes import Fact
 from vqla_training.geometry import generalized_iou, iou, published_iou
-from vqla_training.metrics import Reply, blind_replies, macro_f, score
+from vqla_training.metrics import Reply, blind_replies, macro_scores, score
 
 QUESTIONS = [Question("", "location", "hook"), Question("", "location", "bag"), Question("", "phase")]
 BOX, HALF = np.array([0, 0, 0.4, 0.4]), np.array([0, 0, 0.4, 0.2])
@@ -25,7 +25,7 @@ def test_the_published_formula_rewards_boxes_that_only_touch():
 
 
 def test_macro_f_counts_classes_in_truth_or_prediction():
-    assert macro_f(["a", "a", "b"], ["a", "c", "b"]) == pytest.approx((2 / 3 + 1 + 0) / 3)
+    assert macro_scores(["a", "a", "b"], ["a", "c", "b"]) == pytest.approx([(2 / 3 + 1 + 0) / 3, 2 / 3, 1.5 / 3])
 
 
 def test_forced_delivered_and_presence_scores():
@@ -42,7 +42,9 @@ def test_forced_delivered_and_presence_scores():
     assert location["presence_f1"] == pytest.approx(4 / 6)
     assert location["tools"]["hook"]["presence_f1"] == pytest.approx(4 / 5)
     assert location["tools"]["bag"]["forced"] is None
-    assert report["phase"]["forced"] == {"accuracy": 1, "macro_f": 1, "miou": None, "published_miou": None}
+    assert report["phase"]["forced"] == dict.fromkeys(
+        ["accuracy", "macro_f", "precision", "recall"], 1
+    ) | dict.fromkeys(["miou", "published_miou"])
 
 
 def test_the_blind_baseline_gives_the_commonest_answer_and_the_median_box():

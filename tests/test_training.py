@@ -17,7 +17,7 @@ from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
 from vqla_training.run_folder import RunFolder
 from vqla_training.settings import RECIPES, Settings, load_settings
-from vqla_training.trainer import train
+from vqla_training.training import Resources, train
 
 TINY = Settings(preset="tiny", epochs=2, batch_size=8)
 
@@ -70,7 +70,7 @@ def test_val_chooses_the_epoch_only_if_it_is_large_enough(drawings, tmp_path, mo
 def test_the_papers_model_trains_on_the_papers_layout(shared, tmp_path):
     settings = replace(TINY, model="gvle-lvit", batch_size=2)
     dataset = read_dataset(shared / "data/endovis18/sample")
-    train(dataset, settings, folder := RunFolder(tmp_path), tokenizer=shared / "reference/tokenizer")
+    train(dataset, settings, folder := RunFolder(tmp_path), resources=Resources(shared / "reference/tokenizer"))
     checkpoint = Checkpoint.load(folder.checkpoint)
     assert len(checkpoint.text.vocabulary) == 244
     assert "What organ is being operated?" in [question.text for question in checkpoint.description.questions]
@@ -99,7 +99,7 @@ def test_two_processes_share_the_work(drawings, tmp_path):
 def test_the_command_line_overrides_a_recipe():
     for path in RECIPES.iterdir():
         settings = load_settings(path.stem, {"epochs": 3})
-        assert settings.epochs == 3 and settings.credits
+        assert settings.epochs == 3 and (settings.credits or settings.protocol == "paper")
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,10 @@ class ModelFile:
             metadata = {entry.key: entry.value for entry in model.metadata_props}
             check_format_version(path, metadata["vqla.format_version"], FORMAT_VERSION)
             description = Description.from_json(metadata["vqla.description"])
+            if name := metadata.get("vqla.weights_file"):
+                beside = path.with_name(name)
+                if not beside.is_file() or beside.stat().st_size < int(metadata["vqla.weights_file_bytes"]):
+                    raise VqlaError(f"{path}: its weights, {beside}, are missing or cut off; copy that file too")
             return cls(path, description, metadata["vqla.precision"], metadata["vqla.weights_sha256"])
         except (DecodeError, KeyError, ValueError, TypeError):
             raise VqlaError(f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote") from None
@@ -56,3 +60,8 @@ class ModelFile:
             "vqla.precision": self.precision,
             "vqla.weights_sha256": str(self.weights_sha256),
         }
+
+
+def weights_file(path: Path) -> Path:
+    """Where export puts weights that are too large for the model file itself."""
+    return path.with_name(f"{path.name}.data")

@@ -24,6 +24,7 @@ KINDS = {
         r"tissue|structure|organ|anatomy",
     ),
     "phase": Phrasing(r"phase|stage", r"surgical|surgery|operation|operative|procedure|we|in|at"),
+    "step": Phrasing(r"step", r"surgical|surgery|operation|operative|procedure|we|in|at|on"),
     "organ": Phrasing(r"organ", r"being|operated|operating|on|upon|we"),
 }
 

@@ -13,13 +13,14 @@ from vqla.description import Description
 from vqla.drawings import Clip
 from vqla.files import atomic_path
 from vqla.frames import frame_from_array
+from vqla.model_file import weights_file
 from vqla.picture import PictureSpec, prepare
 from vqla_export import graph
 from vqla_export.agreement import LIMITS, Agreement, compare
 from vqla_export.fp16 import to_fp16, with_gpu_rounding
 from vqla_export.int8 import quantize
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.augment import Augmentation, augment
+from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.labels import Dataset
 from vqla_training.data.scenes import load_scenes
 from vqla_training.evaluation import run_answerer
@@ -36,17 +37,21 @@ ADVICE = {
 
 def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset | None = None) -> dict[str, Agreement]:
     """Write `path`, and say how well it agrees on each back end."""
+    if reason := checkpoint.model.why_not_exportable:
+        raise VqlaError(f"{path}: not written, since {reason}; train one on the grid's features")
     spec = checkpoint.description.picture
     if dataset is None:
         calibration = compared = drawn_pictures(spec, 32)
     else:
         frames = dataset.required_split("train")
         rng = np.random.default_rng(0)
-        chosen = rng.permutation(len(frames))[: CALIBRATION_FRAMES + COMPARED_FRAMES]
+        calibrating = CALIBRATION_FRAMES if precision == "int8" else 0
+        chosen = rng.permutation(len(frames))[: calibrating + COMPARED_FRAMES]
         scenes = load_scenes([frames[index] for index in chosen], spec)
         compared = [scene.picture for scene in scenes[-COMPARED_FRAMES:]]
         # Ranges that fit only the training videos would clip on other operations.
-        calibration = [augment(scene, [], Augmentation(), True, rng).picture for scene in scenes[:CALIBRATION_FRAMES]]
+        augment = Augmenter(Augmentation())
+        calibration = [augment(scene, rng).picture for scene in scenes[:calibrating]]
 
     answerer = Answerer(checkpoint.questioned())
     expected = list(run_answerer(answerer, compared))
@@ -64,6 +69,13 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
                     f"{path}: not written, since on {name} it disagrees with the checkpoint ({agreements[name]})"
                     + ADVICE[precision]
                 )
+        beside = weights_file(path.resolve())
+        if is_split := weights_file(scratch).exists():
+            weights_file(scratch).chmod(scratch.stat().st_mode)  # onnx makes it unreadable to other users
+            beside.with_suffix("").unlink(missing_ok=True)  # an older graph must never meet the new weights
+            weights_file(scratch).replace(beside)
+    if not is_split:
+        beside.unlink(missing_ok=True)  # the replaced file's
     return agreements
 
 
@@ -77,7 +89,12 @@ def _checking_engines(path: Path, precision: str) -> Iterator[tuple[str, Engine]
 def gpu_like_engine(path: Path) -> Engine:
     """An engine that does an FP16 file's real arithmetic on the CPU."""
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(with_gpu_rounding(onnx.load(path, format="protobuf")), copy := Path(folder, path.name), "protobuf")
+        rounding = with_gpu_rounding(onnx.load(path, format="protobuf"))
+        graph.write(
+            rounding,
+            copy := Path(folder, path.name),
+            2 * path.stat().st_size > graph.LARGEST_FILE or weights_file(path).exists(),
+        )
         return Engine(copy, backend="onnxruntime")
 
 

@@ -11,10 +11,12 @@ import onnx
 import torch
 
 from vqla.description import Description
-from vqla.model_file import INPUTS, OUTPUTS, ModelFile
+from vqla.model_file import INPUTS, OUTPUTS, ModelFile, weights_file
 from vqla_training.models.answerer import Answerer
 
 OPSET = 18  # ONNX Runtime's CUDA provider lags behind on later ones
+LARGEST_FILE = 2_000_000_000  # bytes of weights; a protobuf message must stay under 2 GiB
+SMALLEST_BESIDE = 4096  # bytes; runtimes need shapes and other small tensors in the graph itself
 
 
 def trace(answerer: Answerer, description: Description) -> onnx.ModelProto:
@@ -54,8 +56,20 @@ def save(graph: onnx.ModelProto, description: Description, precision: str, path:
     for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    weights = hashlib.sha256()
+    weights, sizes = hashlib.sha256(), []
     for tensor in body.initializer:
-        weights.update(tensor.SerializeToString())
-    onnx.helper.set_model_props(graph, ModelFile(path, description, precision, weights.hexdigest()).metadata())
-    onnx.save(graph, path, format="protobuf")
+        weights.update(data := tensor.raw_data)
+        sizes.append(len(data))
+    metadata = ModelFile(path, description, precision, weights.hexdigest()).metadata()
+    if beside := sum(sizes) > LARGEST_FILE:
+        metadata["vqla.weights_file"] = weights_file(path).name
+        metadata["vqla.weights_file_bytes"] = str(sum(size for size in sizes if size > 2 * SMALLEST_BESIDE))
+    onnx.helper.set_model_props(graph, metadata)
+    write(graph, path, beside)
+
+
+def write(graph: onnx.ModelProto, path: Path, weights_beside: bool) -> None:
+    location = weights_file(path).name
+    onnx.save(
+        graph, path, "protobuf", save_as_external_data=weights_beside, location=location, size_threshold=SMALLEST_BESIDE
+    )

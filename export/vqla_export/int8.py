@@ -31,7 +31,6 @@ def quantize(
     graph: onnx.ModelProto, modules: tuple[str, ...], pictures: Sequence[np.ndarray], questions: int
 ) -> onnx.ModelProto:
     """Quantise `modules`, with ranges measured on `pictures`. The rest, which decodes boxes, stays in float."""
-    nodes = [node for node in nodes_within(graph, modules) if node.op_type in ("Conv", "Relu", "Add", "Resize")]
     nodes = _integer_nodes(graph, modules)
     balance_channels(graph, [node for node in nodes if node.op_type not in MATRIX_PRODUCTS], pictures)
     round_convolutions(graph, [node for node in nodes if node.op_type == "Conv"], pictures[:ROUNDING_PICTURES])
@@ -45,6 +44,7 @@ def quantize(
                 _Pictures(pictures, questions),
                 nodes_to_quantize=[node.name for node in nodes],
                 per_channel=True,
+                use_external_data_format=True,  # the graph may be over 2 GB
                 activation_type=QuantType.QUInt8,
                 reduce_range=True,  # 7-bit weights cannot saturate on x86 processors without VNNI
                 extra_options={

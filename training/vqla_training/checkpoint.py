@@ -12,13 +12,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from vqla import bundled
-from vqla.description import NOT_VISIBLE, Description, Question, check_format_version
+from vqla.description import Description, Question, check_format_version
 from vqla.errors import VqlaError, first_line
 from vqla.files import atomic_path
 from vqla_training.data.questions import all_answers
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.answerer import Questioned
-from vqla_training.models.contract import Model, Vocabulary
+from vqla_training.models.contract import Model, Syllabus
 from vqla_training.tokens import TokenizedQuestions
 
 FORMAT_VERSION = 1
@@ -40,7 +40,7 @@ class Checkpoint:
         pretrained: bool,
     ) -> Self:
         answers = all_answers(questions)
-        model = _build(architecture, config, answers, text, pretrained)
+        model = _build(architecture, config, questions, answers, text, pretrained)
         return cls(model, Description(architecture, model.picture, questions, answers), text)
 
     @classmethod
@@ -50,10 +50,10 @@ class Checkpoint:
             metadata = file.metadata()
             description = Description.from_json(metadata["vqla.description"])
             text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
-            preset = ARCHITECTURES[description.architecture].presets["full"]
-            config = replace(preset, **json.loads(metadata["vqla.config"]))
-            model = _build(description.architecture, config, description.answers, text, pretrained=False)
-            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            name, questions, answers = description.architecture, description.questions, description.answers
+            config = replace(ARCHITECTURES[name].presets["full"], **json.loads(metadata["vqla.config"]))
+            model = _build(name, config, questions, answers, text, pretrained=False)
+            model.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
         return cls(model.eval(), description, text)
 
     def save(self, path: Path, half: bool = False) -> None:
@@ -99,7 +99,12 @@ def _fits_fp16(name: str, tensor: torch.Tensor) -> bool:
 
 
 def _build(
-    architecture: str, config: Any, answers: tuple[str, ...], text: TokenizedQuestions, pretrained: bool
+    architecture: str,
+    config: Any,
+    questions: tuple[Question, ...],
+    answers: tuple[str, ...],
+    text: TokenizedQuestions,
+    pretrained: bool,
 ) -> Model:
-    not_visible = answers.index(NOT_VISIBLE) if NOT_VISIBLE in answers else None
-    return ARCHITECTURES[architecture](config, Vocabulary(len(text.vocabulary), len(answers), not_visible), pretrained)
+    syllabus = Syllabus(questions, answers, text.tokens, len(text.vocabulary))
+    return ARCHITECTURES[architecture].model(config, syllabus, pretrained)

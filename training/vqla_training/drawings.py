@@ -11,6 +11,7 @@ from vqla.drawings import TOOLS, Pose, draw_tissue, draw_tool
 from vqla.errors import ArgumentParser, run_command
 
 WIDTH, HEIGHT = 256, 192
+VIDEOS = 4  # in each split, so that folds can be tried on them
 FRAMES = {"train": 2400, "val": 200, "test": 200}
 
 
@@ -19,12 +20,12 @@ def write_drawings(folder: Path, frames: Mapping[str, int] = FRAMES, seed: int =
     (folder / "images").mkdir(parents=True)
     with (folder / "objects.csv").open("x", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["split", "image", "tool", "x1", "y1", "x2", "y2", "action"])
+        table.writerow(["split", "video", "image", "tool", "x1", "y1", "x2", "y2", "action"])
         for split, count in frames.items():
             for number in range(count):
                 name, image = f"images/{split}_{number:05}.jpg", draw_tissue(rng, WIDTH, HEIGHT)
                 rows = [[pose.tool, *draw_tool(image, pose).round(1), pose.state] for pose in _random_poses(rng)]
-                table.writerows([split, name, *row] for row in rows or [[""] * 6])
+                table.writerows([split, f"{split}{number % VIDEOS}", name, *row] for row in rows or [[""] * 6])
                 Image.fromarray(image).save(folder / name, quality=92)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,25 +13,33 @@ from tqdm import tqdm
 from vqla import Engine, VqlaError
 from vqla.backends import is_checkpoint
 from vqla.description import Description, Question
+from vqla.picture import PictureSpec
 from vqla.results import Outputs, check_finite, choose_answers
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.labels import Dataset
+from vqla_training.data.corruptions import corrupt
+from vqla_training.data.labels import Dataset, LabelledFrame
 from vqla_training.data.scenes import Scene, load_scenes
+from vqla_training.features import FeatureCache
 from vqla_training.metrics import Reply, Truth, blind_replies, score
 from vqla_training.models.answerer import Answerer
+
+NO_PICTURE = PictureSpec(1, 1, "linear")  # for scenes of which only the labels are needed
 
 
 def truth_of(scenes: Iterable[Scene], questions: Sequence[Question], dataset: Dataset) -> Truth:
     return [[scene.facts(question, dataset.locations_follow_boxes) for question in questions] for scene in scenes]
 
 
-def run_answerer(answerer: Answerer, pictures: Iterable[np.ndarray]) -> Iterator[Outputs]:
+def run_answerer(
+    answerer: Answerer, pictures: Iterable[np.ndarray], features: FeatureCache | None = None
+) -> Iterator[Outputs]:
     """The outputs for all of the model's questions, a picture at a time."""
     device = answerer.table.device
     rows = torch.arange(len(answerer.table), device=device)
     for picture in pictures:
         with torch.no_grad():
-            tensors = answerer(torch.tensor(picture, device=device), rows)
+            seen = torch.tensor(features(picture), device=device) if features else None
+            tensors = answerer(torch.tensor(picture, device=device), rows, seen)
         outputs = Outputs(*(tensor.cpu().numpy() for tensor in tensors))
         check_finite(outputs, "the checkpoint")
         yield outputs
@@ -45,41 +53,52 @@ def replies_of(outputs: Outputs, description: Description) -> list[Reply]:
     ]
 
 
-def evaluate(
-    model: str, dataset: Dataset, split: str, backend: str | None = None, blind_data: Dataset | None = None
-) -> dict[str, Any]:
-    """The scores of a checkpoint or, through the engine, of a model file, beside the blind baseline's."""
-    frames = dataset.required_split(split)
-    description, infer = _open_model(model, backend)
-    questions = description.questions
-    scenes = load_scenes(frames, description.picture)
+class OpenModel(NamedTuple):
+    name: str
+    description: Description
+    infer: Callable[[Iterable[np.ndarray]], Iterator[Outputs]]
+
+
+def open_model(model: str, backend: str | None = None, features: Path | None = None) -> OpenModel:
+    """A checkpoint in PyTorch, or a name or a model file through the engine."""
+    if is_checkpoint(Path(model)) and backend is None:
+        checkpoint = Checkpoint.load(model)
+        questioned = checkpoint.questioned().to(PartialState().device)
+        infer = partial(run_answerer, Answerer(questioned), features=FeatureCache.of(features, questioned))
+        return OpenModel(model, checkpoint.description, infer)
+    engine = Engine(model, backend=backend)
+    return OpenModel(model, engine.model.description, partial(map, engine.session().infer))
+
+
+def score_scenes(model: OpenModel, scenes: Sequence[Scene], dataset: Dataset) -> dict[str, Any]:
+    questions = model.description.questions
     truth = truth_of(scenes, questions, dataset)
-    if not any(facts for row in truth for facts in row):
-        raise VqlaError(f"{dataset.root}: `{split}` labels nothing that {model} was taught; use the model's own data")
+    if not any(fact.answer for row in truth for facts in row for fact in facts or ()):
+        raise VqlaError(f"{dataset.root}: labels nothing that {model.name} was taught; use the model's own data")
     pictures = tqdm((scene.picture for scene in scenes), total=len(scenes), unit="frame", leave=False, disable=None)
-    replies = [replies_of(outputs, description) for outputs in infer(pictures)]
-    blind = _blind_replies(blind_data or dataset, description)
+    return score(questions, truth, [replies_of(outputs, model.description) for outputs in model.infer(pictures)])
+
+
+def score_blind(description: Description, scenes: Sequence[Scene], dataset: Dataset, taught_on: Dataset) -> Any:
+    """None if `taught_on` has no `train` frames."""
+    if not (frames := taught_on.split("train")):
+        return None
+    questions = description.questions
+    replies = blind_replies(questions, truth_of(load_scenes(frames, NO_PICTURE), questions, taught_on))
+    return score(questions, truth_of(scenes, questions, dataset), [replies] * len(scenes))
+
+
+def evaluate(model: OpenModel, dataset: Dataset, split: str, taught_on: Dataset | None = None) -> dict[str, Any]:
+    """A model's scores beside the blind baseline's."""
+    scenes = load_scenes(dataset.required_split(split), model.description.picture)
     return {
         "split": split,
-        "frames": len(frames),
-        "model": score(questions, truth, replies),
-        "blind": score(questions, truth, [blind] * len(truth)) if blind else None,
+        "frames": len(scenes),
+        "model": score_scenes(model, scenes, dataset),
+        "blind": score_blind(model.description, scenes, dataset, taught_on or dataset),
     }
 
 
-def _blind_replies(dataset: Dataset, description: Description) -> list[Reply]:
-    frames, questions = dataset.split("train"), description.questions
-    if not frames:
-        return []
-    return blind_replies(questions, truth_of(load_scenes(frames, description.picture), questions, dataset))
-
-
-def _open_model(
-    model: str, backend: str | None
-) -> tuple[Description, Callable[[Iterable[np.ndarray]], Iterator[Outputs]]]:
-    if is_checkpoint(Path(model)) and backend is None:
-        checkpoint = Checkpoint.load(model)
-        answerer = Answerer(checkpoint.questioned().to(PartialState().device))
-        return checkpoint.description, partial(run_answerer, answerer)
-    engine = Engine(model, backend=backend)
-    return engine.model.description, partial(map, engine.session().infer)
+def corrupted_scenes(frames: Sequence[LabelledFrame], spec: PictureSpec, name: str, level: int) -> list[Scene]:
+    """The same noise each time, so that all models see the same frames."""
+    return load_scenes(frames, spec, partial(corrupt, name=name, level=level, rng=np.random.default_rng(level)))

@@ -31,12 +31,14 @@ class Pair(NamedTuple):
 class Scores:
     accuracy: float
     macro_f: float
+    precision: float  # these two are macro averages too
+    recall: float
     miou: float | None  # None for questions without a box
     published_miou: float | None
 
 
 def score(questions: Sequence[Question], truth: Truth, replies: Sequence[Sequence[Reply]]) -> dict[str, Any]:
-    """Scores for each kind of question: over all tools, and under `tools` for each."""
+    """Scores for each kind of question: over all tools, and under `tools` for each. `all` is the papers' pool."""
     pairs = [
         Pair(question, facts, reply)
         for frame_facts, frame_replies in zip(truth, replies, strict=True)
@@ -50,7 +52,7 @@ def score(questions: Sequence[Question], truth: Truth, replies: Sequence[Sequenc
         report[kind] = _score_group(of_kind) | {
             "tools": {tool: _score_group([pair for pair in of_kind if pair.question.subject == tool]) for tool in tools}
         }
-    return report
+    return report | {"all": _score_group(pairs) | {"tools": {}}}
 
 
 def blind_replies(questions: Sequence[Question], training_truth: Truth) -> list[Reply]:
@@ -66,10 +68,12 @@ def blind_replies(questions: Sequence[Question], training_truth: Truth) -> list[
     return replies
 
 
-def macro_f(truths: Sequence[str], guesses: Sequence[str]) -> float:
-    """The mean F-score over the classes that occur in either list."""
+def macro_scores(truths: Sequence[str], guesses: Sequence[str]) -> list[float]:
+    """The mean F-score, precision and recall over the classes that occur in either list. 0 of 0 is 0."""
     hits = Counter(truth for truth, guess in zip(truths, guesses, strict=True) if truth == guess)
-    return float(np.mean([2 * hits[name] / count for name, count in Counter([*truths, *guesses]).items()]))
+    true, guessed = Counter(truths), Counter(guesses)
+    totals = {name: ((true[name] + guessed[name]) / 2, guessed[name] or 1, true[name] or 1) for name in true + guessed}
+    return np.mean([np.divide(hits[name], counts) for name, counts in totals.items()], axis=0).tolist()
 
 
 def _score_group(pairs: list[Pair]) -> dict[str, Any]:
@@ -87,12 +91,12 @@ def _score_answers(pairs: list[Pair], forced: bool) -> Scores:
     truths = [plain_name(str(pair.facts[0].answer)) for pair in pairs]
     guesses = [plain_name(pair.reply.forced if forced else pair.reply.delivered or NOT_VISIBLE) for pair in pairs]
     overlaps: list[float | None] = [None, None]
-    if pairs[0].facts[0].box is not None:
-        true_boxes = np.array([pair.facts[0].box for pair in pairs])
-        boxes = np.array([pair.reply.box for pair in pairs])
-        given = np.array([forced or _says_visible(pair.reply) for pair in pairs])
+    if boxed := [pair for pair in pairs if pair.facts[0].box is not None]:
+        true_boxes = np.array([pair.facts[0].box for pair in boxed])
+        boxes = np.array([pair.reply.box for pair in boxed])
+        given = np.array([forced or _says_visible(pair.reply) for pair in boxed])
         overlaps = [float((measure(boxes, true_boxes) * given).mean()) for measure in (iou, published_iou)]
-    return Scores(float(np.mean(np.array(truths) == guesses)), macro_f(truths, guesses), *overlaps)
+    return Scores(float(np.mean(np.array(truths) == guesses)), *macro_scores(truths, guesses), *overlaps)
 
 
 def _presence_f1(pairs: Iterable[Pair]) -> float | None:

@@ -23,9 +23,13 @@ def format_report(report: dict[str, Any]) -> str:
             rows += [
                 _row(f"  {tool}", own, blind and blind["tools"][tool], mode) for tool, own in group["tools"].items()
             ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        parts.append("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        parts.append(aligned(rows))
     return "\n\n".join(parts)
+
+
+def aligned(rows: list[list[str]], gap: str = "  ") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(gap.join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _row(name: str, group: dict[str, Any], blind: dict[str, Any] | None, mode: str) -> list[str]:

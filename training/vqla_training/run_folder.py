@@ -11,7 +11,7 @@ import torch
 
 from vqla.errors import VqlaError
 from vqla.files import atomic_path
-from vqla_training.data.labels import Dataset
+from vqla_training.data.labels import Dataset, LabelledFrame
 from vqla_training.settings import Settings
 from vqla_training.tokens import TokenizedQuestions
 
@@ -33,6 +33,10 @@ class RunFolder:
     @property
     def state(self) -> Path:
         return self.path / "resume.pt"
+
+    @property
+    def features(self) -> Path:
+        return self.path / "features"
 
     def check(self, start: Start) -> None:
         if start == "new" and any(path.exists() for path in (self.checkpoint, self.log, self.state)):
@@ -68,15 +72,20 @@ class RunFolder:
             scratch.write_text("".join(json.dumps(entry) + "\n" for entry in history))
 
 
-def run_identity(settings: Settings, dataset: Dataset, text: TokenizedQuestions, processes: int) -> dict[str, Any]:
-    """All that decides what a run learns. Paths are left out, so that the data may move."""
+def frames_hash(frames: list[LabelledFrame]) -> str:
+    """Paths are left out, so that the data may move."""
     data = hashlib.sha256()
-    for frame in dataset.split("train") + dataset.split("val"):
-        data.update(repr((frame.split, frame.objects, frame.scene)).encode())
+    for frame in frames:
+        data.update(repr((frame.split, frame.video, frame.objects, frame.scene)).encode())
         for path in filter(None, (frame.image, frame.mask)):
             data.update(path.read_bytes())
+    return data.hexdigest()
+
+
+def run_identity(settings: Settings, dataset: Dataset, text: TokenizedQuestions, processes: int) -> dict[str, Any]:
+    """All that decides what a run learns."""
     return asdict(settings) | {
-        "data": data.hexdigest(),
+        "data": frames_hash(dataset.split("train") + dataset.split("val")),
         "tokenizer": text.tokens,
         "number of processes": processes,
     }

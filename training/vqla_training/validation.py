@@ -8,6 +8,7 @@ from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
 from vqla_training.data.scenes import load_scenes
 from vqla_training.evaluation import replies_of, run_answerer, truth_of
+from vqla_training.features import FeatureCache
 from vqla_training.metrics import score
 from vqla_training.models.answerer import Answerer
 
@@ -17,7 +18,10 @@ LEAST_SHARE_OF_TOOLS = 0.5
 
 
 class Validation:
-    def __init__(self, dataset: Dataset, description: Description) -> None:
+    def __init__(
+        self, dataset: Dataset, description: Description, may_choose: bool, features: FeatureCache | None
+    ) -> None:
+        self.features = features
         frames, self.questions = dataset.split("val"), description.questions
         self.scenes = load_scenes(frames, description.picture) if frames else []
         self.truth = truth_of(self.scenes, self.questions, dataset)
@@ -28,19 +32,27 @@ class Validation:
         self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
             "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )
+        if not may_choose:
+            self.can_choose, self.plan = False, "The last epoch is kept, so that `val` can be reported."
 
     def judge(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:
         """An epoch's scores, their mean (`merit`), and whether it replaces the epoch chosen so far."""
         if not self.scenes:
             return {"val": None, "merit": None, "chosen": True}
         device = next(checkpoint.model.parameters()).device
-        outputs = run_answerer(Answerer(checkpoint.questioned().to(device)), (s.picture for s in self.scenes))
+        outputs = run_answerer(
+            Answerer(checkpoint.questioned().to(device)), (s.picture for s in self.scenes), self.features
+        )
         report = score(self.questions, self.truth, [replies_of(each, checkpoint.description) for each in outputs])
         scores = {
             kind: {name: group[name] for name in ("count", "forced", "presence_f1")} for kind, group in report.items()
         }
         merit = None
         if (location := scores.get("location")) and location["count"]:
-            merit = fmean([location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"]])
+            merit = fmean(
+                value
+                for value in (location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"])
+                if value is not None
+            )
         chosen = not self.can_choose or all(merit >= entry["merit"] for entry in history)
         return {"val": scores, "merit": merit, "chosen": chosen}

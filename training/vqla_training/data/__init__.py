@@ -3,18 +3,38 @@
 from pathlib import Path
 
 from vqla.errors import VqlaError
-from vqla_training.data.endovis import label_files, read_endovis
 from vqla_training.data.labels import Dataset
-from vqla_training.data.objects_csv import read_objects_csv
+from vqla_training.data.layouts.coco import read_coco
+from vqla_training.data.layouts.endovis import read_endovis
+from vqla_training.data.layouts.masks import read_masks
+from vqla_training.data.layouts.objects_csv import read_objects_csv
+from vqla_training.data.layouts.voc import read_voc
+from vqla_training.data.layouts.yolo import read_yolo
+from vqla_training.data.splits import check_splits
+
+# Each gives None for a path that is not in its layout. Those that say more about a frame come first.
+READERS = (read_endovis, read_objects_csv, read_coco, read_voc, read_yolo, read_masks)
 
 
 def read_dataset(path: Path) -> Dataset:
-    if path.is_file() and path.suffix.lower() == ".csv":
-        return read_objects_csv(path)
-    if not path.is_dir():
+    dataset = read_labels(path)
+    check_dataset(dataset)
+    return dataset
+
+
+def read_labels(path: Path) -> Dataset:
+    if not path.exists():
         raise VqlaError(f"{path}: no such folder; give the folder of a data set")
-    if label_files(path):
-        return read_endovis(path)
-    if (path / "objects.csv").exists():
-        return read_objects_csv(path / "objects.csv")
-    raise VqlaError(f"{path}: has neither objects.csv nor EndoVis's vqla/label folders; see docs/data.md")
+    for reader in READERS:
+        if dataset := reader(path):
+            return dataset
+    raise VqlaError(f"{path}: has no objects.csv, nor EndoVis, COCO, VOC, YOLO or mask labels; see docs/data.md")
+
+
+def check_dataset(dataset: Dataset) -> None:
+    if missing := [frame for frame in dataset.frames if not frame.image.is_file()]:
+        others = f", nor do {len(missing) - 1} more" if missing[1:] else ""
+        raise VqlaError(
+            f"{missing[0].origin}: the image {missing[0].image} does not exist{others}; add it or remove its labels"
+        )
+    check_splits(dataset)

@@ -1,5 +1,6 @@
 """Random changes to a scene that keep its labels true."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -24,29 +25,32 @@ class Augmentation:
     colour: float = 1.0  # strength; 0 is off
 
 
-def augment(
-    scene: Scene,
-    donors: Sequence[Sequence[Scene]],
-    settings: Augmentation,
-    movable: bool,
-    rng: np.random.Generator,
-) -> Scene:
-    """`donors` has the scenes of each tool. `movable` says that locations can be worked out from moved boxes."""
-    if movable:
-        scene = move(scene, random_transform(scene, settings, rng))
-        if donors and rng.random() < settings.paste:
-            tools = donors[int(rng.integers(len(donors)))]  # rare tools are pasted as often as common ones
-            donor = tools[int(rng.integers(len(tools)))]
-            donor = move(donor, random_transform(donor, settings, rng))
-            if donor.answers:
-                masked = scene.owners is not None and donor.owners is not None
-                scene = (paste_pixels if masked else paste_patch)(scene, donor, rng)
-    if settings.colour:
-        scene = replace(
-            scene,
-            picture=degrade(recolour(shade(scene.picture, settings.colour, rng), settings.colour, rng), rng),
-        )
-    return scene
+class Augmenter:
+    """`scenes` give the instruments to paste. `movable` says that locations can be worked out from moved boxes."""
+
+    def __init__(self, settings: Augmentation, scenes: Sequence[Scene] = (), movable: bool = True) -> None:
+        self._settings, self._movable = settings, movable
+        by_tool = defaultdict(list)
+        for scene in scenes:
+            for tool in dict.fromkeys(scene.tools):
+                by_tool[tool].append(scene)
+        self._donors = list(by_tool.values())
+
+    def __call__(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        settings, donors = self._settings, self._donors
+        if self._movable:
+            scene = move(scene, random_transform(scene, settings, rng))
+            if donors and rng.random() < settings.paste:
+                tools = donors[int(rng.integers(len(donors)))]  # rare tools are pasted as often as common ones
+                donor = tools[int(rng.integers(len(tools)))]
+                donor = move(donor, random_transform(donor, settings, rng))
+                if donor.answers:
+                    masked = scene.owners is not None and donor.owners is not None
+                    scene = (paste_pixels if masked else paste_patch)(scene, donor, rng)
+        if settings.colour:
+            picture = recolour(shade(scene.picture, settings.colour, rng), settings.colour, rng)
+            scene = replace(scene, picture=degrade(picture, rng))
+        return scene
 
 
 def random_transform(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:

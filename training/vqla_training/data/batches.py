@@ -1,6 +1,5 @@
 """Turns scenes into the tensors that a loss takes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,66 +10,113 @@ import torch
 from torch import Tensor
 
 from vqla.description import Description
-from vqla_training.data.augment import Augmentation, augment
+from vqla_training.data.augment import Augmenter
 from vqla_training.data.labels import plain_name
 from vqla_training.data.scenes import Scene
 
 UNKNOWN = -100  # what PyTorch's cross-entropy ignores
+MASK_STEP = 4
 
 
 class Targets(NamedTuple):
-    """The truth for B pictures and all Q questions, with up to K right replies to each."""
+    """The truth for B pictures and Q questions, with up to K right replies to each."""
 
     answers: Tensor  # int64 [B, Q, K], or UNKNOWN
     boxes: Tensor  # [B, Q, K, 4]
     has_box: Tensor  # bool [B, Q, K]
-    absent: Tensor  # bool [B, Q]: the right answer is not-visible
+    present: Tensor  # bool [B, Q]: what it asks about is in view
+    absent: Tensor  # bool [B, Q]; the answer is then the question's `absent` one, if it is taught that
+    masks: Tensor  # int64 [B, h / MASK_STEP, w / MASK_STEP]: 1 + the first question about the tool there, 0 or UNKNOWN
+
+
+class Batch(NamedTuple):
+    pictures: Tensor | None  # uint8 [B, h, w, 3]
+    seen: Tensor | None  # their frozen features, in their place
+    rows: Tensor | None  # [B, 1]: each picture's own question; None asks all of them
+    targets: Targets
+
+
+class Sample(NamedTuple):
+    scene: Scene
+    index: int  # type: ignore[assignment]
+    row: int | None
 
 
 @dataclass(frozen=True)
 class TrainingScenes(torch.utils.data.Dataset):
-    """Augmented scenes, keyed by (epoch, index) so that a resumed run draws the very same ones."""
+    """Frames, or (frame, question) pairs. Keys are (epoch, number), so that a resumed run draws the very same ones."""
 
     scenes: Sequence[Scene]
     description: Description
-    augmentation: Augmentation
     locations_follow_boxes: bool
-    seed: int
+    augmenter: Augmenter | None = None
+    seed: int = 0
+    in_pairs: bool = False
+    seen: np.ndarray | None = None  # each scene's frozen features
 
     @cached_property
-    def _donors(self) -> list[list[Scene]]:
-        by_tool = defaultdict(list)
-        for scene in self.scenes:
-            for tool in dict.fromkeys(topic.subject for known in scene.answers for topic in known):
-                by_tool[tool].append(scene)
-        return list(by_tool.values())
+    def samples(self) -> list[tuple[int, int | None]]:
+        if not self.in_pairs:
+            return [(index, None) for index in range(len(self.scenes))]
+        return [
+            (index, row)
+            for index, scene in enumerate(self.scenes)
+            for row, question in enumerate(self.description.questions)
+            if any(fact.answer for fact in scene.facts(question, self.locations_follow_boxes) or ())
+        ]
 
-    def __getitem__(self, key: tuple[int, int]) -> Scene:
-        rng = np.random.default_rng([self.seed, *key])
-        return augment(self.scenes[key[1]], self._donors, self.augmentation, self.locations_follow_boxes, rng)
+    def __getitem__(self, key: tuple[int, int]) -> Sample:
+        index, row = self.samples[key[1]]
+        scene = self.scenes[index]
+        if self.augmenter:
+            scene = self.augmenter(scene, np.random.default_rng([self.seed, *key]))
+        return Sample(scene, index, row)
 
     def epoch_keys(self, epoch: int, count: int) -> list[tuple[int, int]]:
-        """`count` shuffled keys, going round again if there are too few scenes."""
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.scenes))
-        return [(epoch, int(index)) for index in np.resize(order, count)]
+        """`count` shuffled keys, going round again if there are too few samples."""
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.samples))
+        return [(epoch, int(number)) for number in np.resize(order, count)]
 
-    def collate(self, scenes: list[Scene]) -> tuple[Tensor, Targets]:
-        questions = self.description.questions
-        numbers = {plain_name(answer): number for number, answer in enumerate(self.description.answers)}
-        facts = [[scene.facts(question, self.locations_follow_boxes) for question in questions] for scene in scenes]
-        shape = (
-            len(scenes),
-            len(questions),
-            max(1, *(len(replies or ()) for row in facts for replies in row)),
+    def collate(self, samples: list[Sample]) -> Batch:
+        scenes, indices, rows = zip(*samples, strict=True)
+        return Batch(
+            torch.from_numpy(np.stack([scene.picture for scene in scenes])) if self.seen is None else None,
+            None if self.seen is None else torch.from_numpy(self.seen[list(indices)]),
+            torch.tensor(rows)[:, None] if self.in_pairs else None,
+            self._targets(samples),
         )
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        answers = self.description.answers
+        return {name: number for number, answer in enumerate(answers) for name in (plain_name(answer), answer)}
+
+    def _targets(self, samples: list[Sample]) -> Targets:
+        questions = self.description.questions
+        asked = [questions if sample.row is None else [questions[sample.row]] for sample in samples]
+        facts = [
+            [sample.scene.facts(question, self.locations_follow_boxes) for question in own]
+            for sample, own in zip(samples, asked, strict=True)
+        ]
+        shape = (len(samples), len(asked[0]), max(1, *(len(replies or ()) for row in facts for replies in row)))
         answers, boxes = np.full(shape, UNKNOWN), np.zeros((*shape, 4), np.float32)
-        has_box, absent = np.zeros(shape, bool), np.zeros(shape[:2], bool)
+        has_box, present, absent = np.zeros(shape, bool), np.zeros(shape[:2], bool), np.zeros(shape[:2], bool)
         for row, column in np.ndindex(shape[:2]):
-            absent[row, column] = facts[row][column] == []
-            for slot, (answer, box) in enumerate(facts[row][column] or ()):
+            question, replies = asked[row][column], facts[row][column]
+            present[row, column], absent[row, column] = bool(replies), replies == []
+            if replies == [] and question.absent in question.answers:
+                answers[row, column, 0] = self._numbers[question.absent]
+            for slot, (answer, box) in enumerate(replies or ()):
                 if answer is not None:
-                    answers[row, column, slot] = numbers[plain_name(answer)]
+                    answers[row, column, slot] = self._numbers.get(plain_name(answer), UNKNOWN)
                 if box is not None:
                     boxes[row, column, slot], has_box[row, column, slot] = box, True
-        pictures = torch.from_numpy(np.stack([scene.picture for scene in scenes]))
-        return pictures, Targets(*map(torch.from_numpy, (answers, boxes, has_box, absent)))
+        masks = np.stack([self._mask(sample.scene) for sample in samples])
+        return Targets(*map(torch.from_numpy, (answers, boxes, has_box, present, absent, masks)))
+
+    def _mask(self, scene: Scene) -> np.ndarray:
+        every = np.s_[MASK_STEP // 2 :: MASK_STEP, MASK_STEP // 2 :: MASK_STEP]
+        if scene.owners is None:
+            return np.full(scene.picture[every].shape[:2], UNKNOWN)
+        subjects = [question.subject for question in self.description.questions]
+        return np.array([0, *(1 + subjects.index(tool) for tool in scene.tools)])[scene.owners[every]]

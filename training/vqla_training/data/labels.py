@@ -1,8 +1,7 @@
 """The form that every data set is read into."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -31,24 +30,37 @@ class LabelledObject:
     box: Box  # xyxy in pixels of the frame
     answers: dict[Topic, str | None]
 
+    @property
+    def name(self) -> str:
+        topic = next(iter(self.answers))
+        return topic.subject or topic.kind
+
 
 @dataclass
 class LabelledFrame:
     image: Path
     split: str
+    video: str | None = None
     objects: list[LabelledObject] = field(default_factory=list)
     scene: dict[Topic, str] = field(default_factory=dict)  # answers that have no box
     mask: Path | None = None
     size: tuple[int, int] | None = None  # the width and height that the labels assume
+    origin: str = field(default="", compare=False)  # the file and line of its first label
+
+    @property
+    def labels(self) -> list[Mapping[Topic, str | None]]:
+        return [self.scene, *(item.answers for item in self.objects)]
 
 
 @dataclass(frozen=True)
 class Dataset:
     root: Path
+    name: str
     frames: list[LabelledFrame]
     wording: dict[Topic, str]
     # Locations are the quadrants of the boxes' centres, so they can be worked out again once a box moves.
     locations_follow_boxes: bool
+    gives_boxes: bool = True  # or else its boxes only say where the tools are, and its answers have none
 
     def split(self, name: str) -> list[LabelledFrame]:
         return [frame for frame in self.frames if frame.split == name]
@@ -68,20 +80,3 @@ def quadrant(box: Sequence[float] | np.ndarray) -> str:
 def plain_name(name: str) -> str:
     """One spelling for `Tool-Manipulation`, `Tool_Manipulation` and `tool manipulation`."""
     return re.sub(r"[\s_-]+", " ", name).strip().lower()
-
-
-def parse_box(cells: Sequence[str]) -> Box:
-    try:
-        x1, y1, x2, y2 = map(float, cells)
-    except ValueError:
-        raise ValueError(f"the box {','.join(cells)!r} is not four numbers") from None
-    if not all(map(math.isfinite, (x1, y1, x2, y2))) or x1 == x2 or y1 == y2:
-        raise ValueError(f"the box {','.join(cells)!r} has no area")
-    return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
-
-
-def read_label_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise VqlaError(f"{path}: is not UTF-8 text; save it as UTF-8") from None

@@ -1,24 +1,23 @@
 """Works out the questions and answers that a data set's `train` split can teach."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 from vqla.description import NOT_VISIBLE, Question
 from vqla.errors import VqlaError
 from vqla_training.data.labels import QUADRANTS, Dataset, Topic, plain_name
 from vqla_training.data.synonyms import synonyms_of
 
-KIND_ORDER = ("location", "state", "target", "phase", "organ")
+KIND_ORDER = ("location", "state", "target", "phase", "step", "organ")
 
 
-def taught_questions(dataset: Dataset) -> tuple[Question, ...]:
+def taught_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Question, ...]:
+    """In the papers, any question may get any answer, and none gets not-visible."""
     answers: defaultdict[Topic, set[str]] = defaultdict(set)
     boxless: set[Topic] = set()
     spelling = {plain_name(name): name for name in QUADRANTS}
     for frame in dataset.required_split("train"):
         boxless.update(frame.scene)
-        labels: list[Mapping[Topic, str | None]] = [frame.scene, *(item.answers for item in frame.objects)]
-        for known in labels:
+        for known in frame.labels:
             for topic, answer in known.items():
                 if topic.kind == "location" and dataset.locations_follow_boxes:
                     answers[topic].update(QUADRANTS)
@@ -28,14 +27,17 @@ def taught_questions(dataset: Dataset) -> tuple[Question, ...]:
         raise VqlaError(f"{dataset.root}: the `train` frames have no labels; see docs/data.md")
 
     subjects = {topic.subject for topic in answers if topic.subject}
+    every_answer = tuple(sorted(set().union(*answers.values())))
     return tuple(
         Question(
             text=dataset.wording[topic],
             kind=topic.kind,
             subject=topic.subject,
             synonyms=synonyms_of(topic.subject, subjects) if topic.subject else (),
-            answers=(*sorted(answers[topic]), *([NOT_VISIBLE] if topic.subject else [])),
-            has_box=topic not in boxless,
+            answers=every_answer
+            if as_in_papers
+            else (*sorted(answers[topic]), *([NOT_VISIBLE] if topic.subject else [])),
+            has_box=dataset.gives_boxes and topic not in boxless,
         )
         for topic in sorted(answers, key=lambda topic: (KIND_ORDER.index(topic.kind), topic.subject or ""))
     )

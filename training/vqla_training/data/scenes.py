@@ -1,7 +1,7 @@
 """A labelled frame as a model sees it: the prepared picture, with boxes in 0..1 of it."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from vqla.borders import Rectangle
+from vqla.borders import Rectangle, find_picture
 from vqla.description import Question
 from vqla.errors import VqlaError
-from vqla.frames import PackedFrame
+from vqla.frames import PackedFrame, frame_from_array
 from vqla.images import read_image
 from vqla.picture import PictureSpec, prepare
 from vqla_training.data.labels import LabelledFrame, Topic, quadrant
@@ -34,6 +34,11 @@ class Scene:
     scene_answers: dict[Topic, str]
     owners: np.ndarray | None = None  # uint8 [h, w]: 1 + the index of the object at each pixel, or 0
 
+    @property
+    def tools(self) -> list[str | None]:
+        """The tool that each object is."""
+        return [next(iter(known)).subject for known in self.answers]
+
     def facts(self, question: Question, locations_follow_boxes: bool) -> list[Fact] | None:
         """The right replies: none if the tool is absent, and None if the labels do not say."""
         topic = Topic(question.kind, question.subject)
@@ -41,14 +46,13 @@ class Scene:
             return [Fact(self.scene_answers[topic], None)]
         from_box = topic.kind == "location" and locations_follow_boxes
         facts = [
-            Fact(quadrant(box) if from_box else known[topic], box)
+            Fact(quadrant(box) if from_box else known[topic], box if question.has_box else None)
             for box, known in zip(self.boxes, self.answers, strict=True)
             if topic in known
         ]
         if facts:
             return facts
-        in_view = any(other.subject == topic.subject for known in self.answers for other in known)
-        return [] if topic.subject and not in_view else None
+        return [] if topic.subject and topic.subject not in self.tools else None
 
 
 def read_frame(labels: LabelledFrame) -> PackedFrame:
@@ -64,18 +68,28 @@ def read_frame(labels: LabelledFrame) -> PackedFrame:
 def make_scene(labels: LabelledFrame, picture: np.ndarray, area: Rectangle) -> Scene:
     boxes = area.to_fractions(np.reshape([item.box for item in labels.objects], (-1, 4))).clip(0, 1)
     if (boxes[:, 2:] <= boxes[:, :2]).any():
-        raise VqlaError(f"{labels.image}: has a box that lies outside the picture; correct or remove its label")
+        raise VqlaError(f"{labels.origin}: {labels.image} has a box outside its picture; correct or remove it")
     return Scene(picture, boxes, [item.answers for item in labels.objects], labels.scene)
 
 
-def load_scenes(frames: Sequence[LabelledFrame], spec: PictureSpec) -> list[Scene]:
-    """Prepare every frame once. The pictures live in a scratch file, so a set may be larger than memory."""
+def load_scenes(
+    frames: Sequence[LabelledFrame], spec: PictureSpec, change: Callable[[np.ndarray], np.ndarray] | None = None
+) -> list[Scene]:
+    """Prepare every frame once. The pictures live in a scratch file, so a set may be larger than memory.
+
+    `change` alters a frame's pixels first, at its own size and inside its borders.
+    """
     with tempfile.TemporaryFile() as file:
         pictures = np.memmap(file, np.uint8, "w+", shape=(len(frames), spec.height, spec.width, 3))
     scenes = []
     for labels, picture in zip(frames, np.asarray(pictures), strict=True):
         frame = read_frame(labels)
-        picture[:], area = prepare(frame, spec)
+        area = find_picture(frame)
+        if change:
+            changed = change(frame.planes[0][area.top : area.bottom, area.left : area.right])
+            picture[:], _ = prepare(frame_from_array(changed, "rgb"), spec, Rectangle(0, 0, *changed.shape[1::-1]))
+        else:
+            picture[:], _ = prepare(frame, spec, area)
         scene = make_scene(labels, picture, area)
         scenes.append(replace(scene, owners=_owners(labels, frame, scene, area)))
     return scenes

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vqla.description import Description
-from vqla_training.data.batches import Targets
+from vqla_training.data.batches import Batch
 from vqla_training.models.contract import Model
 
 FORBIDDEN = -1e4  # as a logit: impossible, yet finite in FP16
@@ -30,10 +30,14 @@ class Questioned(nn.Module):
     def normalise(self, pictures: Tensor) -> Tensor:
         return (pictures.float().permute(0, 3, 1, 2) - self.mean) * self.scale
 
-    def forward(self, pictures: Tensor, targets: Targets) -> Tensor:
-        prediction = self.model(self.normalise(pictures), self.model.encode_questions(self.tokens), self.allowed)
-        with torch.autocast(pictures.device.type, enabled=False):
-            return self.model.loss(prediction, targets)
+    def forward(self, batch: Batch) -> Tensor:
+        seen = batch.seen if batch.pictures is None else self.model.see(self.normalise(batch.pictures))
+        encoded, allowed = self.model.encode_questions(self.tokens), self.allowed
+        if batch.rows is not None:
+            encoded, allowed = F.embedding(batch.rows, encoded), allowed[batch.rows]
+        prediction = self.model.answer(seen, encoded, allowed)
+        with torch.autocast(allowed.device.type, enabled=False):
+            return self.model.loss(prediction, batch.targets)
 
 
 class Answerer(nn.Module):
@@ -46,10 +50,12 @@ class Answerer(nn.Module):
         with torch.no_grad():
             self.table = nn.Buffer(questioned.model.encode_questions(questioned.tokens))
 
-    def forward(self, picture: Tensor, questions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        picture = picture.float()[None]
+    def forward(self, picture: Tensor, questions: Tensor, seen: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """`seen` is the picture's frozen features, if they are at hand."""
+        model, picture = self.questioned.model, picture.float()[None]
         encoded, allowed = (rows.index_select(0, questions) for rows in (self.table, self.questioned.allowed))
-        prediction = self.questioned.model(self.questioned.normalise(picture), encoded, allowed)
+        features = model.see(self.questioned.normalise(picture)) if seen is None else seen[None]
+        prediction = model.answer(features, encoded, allowed)
         return prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), _signal(picture)
 
 

@@ -1,15 +1,16 @@
 """vqla-rt: a question picks out places on a stride-16 map, and the box and the answer are read there."""
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vqla.description import NOT_VISIBLE
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
 from vqla_training.geometry import iou
-from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Vocabulary
+from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Syllabus
 from vqla_training.models.rt_loss import Places, place_loss
 from vqla_training.models.rt_trunk import STRIDE, Config, Trunk
 
@@ -22,24 +23,28 @@ class Features(NamedTuple):
     scene: Tensor  # [B, C]
 
 
+PRESETS = {
+    "full": Config(),
+    "compact": Config(),
+    "tiny": Config(
+        "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
+    ),
+}
+
+
 class VqlaRt(Model):
-    presets: ClassVar = {
-        "full": Config(),
-        "tiny": Config(
-            "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
-        ),
-    }
     pretrained_modules = ("trunk.stem", "trunk.stages")
     heavy_modules = ("trunk",)
 
-    def __init__(self, config: Config, vocabulary: Vocabulary, pretrained: bool) -> None:
+    def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
         super().__init__()
-        self.config, self.not_visible = config, vocabulary.not_visible
+        self.config = config
+        self.not_visible = syllabus.answers.index(NOT_VISIBLE) if NOT_VISIBLE in syllabus.answers else None
         self.picture = PictureSpec(config.height, config.width, "linear")
         channels = config.channels
         self.trunk = Trunk(config, pretrained)
         # Summing over words makes the questions about one tool look in the same places.
-        self.words = nn.EmbeddingBag(vocabulary.tokens, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN)
+        self.words = nn.EmbeddingBag(syllabus.words, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN)
         nn.init.normal_(self.words.weight, std=0.02)
         self.side_filters = nn.Linear(channels, 4)
         nn.init.normal_(self.side_filters.weight, std=0.01)
@@ -49,7 +54,7 @@ class VqlaRt(Model):
         self.read_features = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * channels, channels))
         self.read_position = nn.Linear(2 * len(POSITION_FREQUENCIES), channels)
         self.classifier = nn.Sequential(
-            nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, vocabulary.answers)
+            nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, len(syllabus.answers))
         )
         rows, columns = config.height // STRIDE, config.width // STRIDE
         centres = torch.cartesian_prod((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns)
@@ -59,9 +64,12 @@ class VqlaRt(Model):
     def encode_questions(self, tokens: Tensor) -> Tensor:
         return self.words(tokens)
 
-    def forward(self, frames: Tensor, encoded: Tensor, allowed: Tensor) -> Prediction:
-        fine, coarse = self.trunk(frames)
-        with torch.autocast(frames.device.type, enabled=False):  # boxes need more than 8 bits
+    def see(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        return self.trunk(frames)
+
+    def answer(self, seen: tuple[Tensor, Tensor], encoded: Tensor, allowed: Tensor) -> Prediction:
+        fine, coarse = seen
+        with torch.autocast(fine.device.type, enabled=False):  # boxes need more than 8 bits
             features = Features(fine.flatten(2).transpose(1, 2).float(), coarse.float().mean((2, 3)))
             filters, meaning = encoded.split([FILTERS * self.config.channels, self.config.channels], dim=1)
             places = self._search(features, filters)

@@ -22,15 +22,16 @@ class Places(NamedTuple):
 
 def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, not_visible: int | None) -> Tensor:
     places, presence = prediction.details
-    present = targets.has_box.any(-1)
-    known = present | targets.absent
+    present, known = targets.present, targets.present | targets.absent
     count = present.sum().clamp(min=1)
 
     closeness, nearest = _closeness(targets, centres).max(2)  # [B, Q, P]
     share = closeness / closeness.sum(-1, keepdim=True).clamp(min=1e-6)
     # Weighting by the error keeps the many easy background places from drowning the rest.
     fit = F.binary_cross_entropy_with_logits(places.fit, closeness, reduction="none")
-    fit = (fit * (places.fit.sigmoid() - closeness) ** 2)[known].sum() / closeness.sum().clamp(min=1)
+    fit = (fit * (places.fit.sigmoid() - closeness) ** 2)[
+        targets.has_box.any(-1) | targets.absent
+    ].sum() / closeness.sum().clamp(min=1)
     ranking = -(share * places.fit.log_softmax(-1)).sum() / count
     seen = F.binary_cross_entropy_with_logits(presence[known], present[known].float(), reduction="sum") / count
 
@@ -54,7 +55,7 @@ def _answer_loss(prediction: Prediction, targets: Targets, not_visible: int | No
     overlap = iou(prediction.boxes.detach()[:, :, None], targets.boxes).masked_fill(~targets.has_box, -1)
     best, chosen = overlap.max(-1, keepdim=True)
     answers = targets.answers.gather(2, chosen)[..., 0]
-    answers = answers.masked_fill((best[..., 0] >= 0) & (best[..., 0] < 0.1), UNKNOWN)  # it boxed something else
+    answers = answers.masked_fill(targets.absent | (best[..., 0] >= 0) & (best[..., 0] < 0.1), UNKNOWN)
     logits = prediction.logits
     if not_visible is not None:  # presence has its own loss
         logits = logits.index_fill(-1, torch.tensor([not_visible], device=logits.device), -1e4)

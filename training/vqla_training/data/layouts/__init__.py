@@ -1,0 +1,1 @@
+"""A reader for each layout that labelled frames come in."""

@@ -1,0 +1,71 @@
+"""Gathers frames and their tools' boxes into a data set, and generates its questions."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vqla.errors import VqlaError
+from vqla_training.data.labels import Box, Dataset, LabelledFrame, LabelledObject, Topic, plain_name
+from vqla_training.data.synonyms import GROUPS
+
+TEMPLATES = {
+    "location": "Where is the {} located?",
+    "state": "What is the state of the {}?",
+    "target": "What is the {} acting on?",
+    "phase": "What is the surgical phase?",
+    "step": "What is the surgical step?",
+}
+
+
+class Collector:
+    def __init__(self, root: Path) -> None:
+        self._root, self._origin = root, str(root)
+        self._frames: dict[Path, LabelledFrame] = {}
+        self._spellings = {name.replace(" ", ""): name for group in reversed(GROUPS) for name in reversed(group)}
+
+    @contextmanager
+    def at(self, origin: object) -> Iterator[None]:
+        """Within this block a ValueError is the fault of the labels at `origin`: a file, and a place in it."""
+        self._origin = str(origin)
+        try:
+            yield
+        except ValueError as error:
+            raise VqlaError(f"{origin}: {error}; correct or remove it") from None
+
+    def frame(self, image: Path, split: str, video: str | None, size: tuple[int, int] | None = None) -> LabelledFrame:
+        frame = self._frames.setdefault(image, LabelledFrame(image, split, video, size=size, origin=self._origin))
+        if frame.split != split:
+            raise ValueError(f"{image.name} is in both {frame.split} and {split}")
+        return frame
+
+    def add_tool(self, frame: LabelledFrame, name: str, box: Box, action: str = "", target: str = "") -> None:
+        if frame.size and (box[0] >= frame.size[0] or box[1] >= frame.size[1] or min(box[2:]) <= 0):
+            raise ValueError(f"the box lies outside {frame.image.name}")
+        if frame.size and max(box) <= 1 < min(frame.size):
+            raise ValueError("the box is in fractions of the image, not in pixels")
+        tool = self._tool(name)
+        known = {"location": None, "state": plain_name(action) or None, "target": plain_name(target) or None}
+        item = LabelledObject(box, {Topic(kind, tool): answer for kind, answer in known.items()})
+        if item not in frame.objects:  # a repeated label is not a second tool
+            frame.objects.append(item)
+
+    def add_scene_answer(self, frame: LabelledFrame, kind: str, name: str) -> None:
+        answer = plain_name(name)
+        if answer and (other := frame.scene.setdefault(Topic(kind, None), answer)) != answer:
+            raise ValueError(f"{frame.image.name} has two {kind}s, {other!r} and {answer!r}")
+
+    def dataset(self, name: str | None = None, gives_boxes: bool = True) -> Dataset:
+        frames = list(self._frames.values())
+        if not frames:
+            raise VqlaError(f"{self._origin}: labels no frames; see docs/data.md")
+        topics = {topic for frame in frames for known in frame.labels for topic in known}
+        wording = {topic: TEMPLATES[topic.kind].format(topic.subject) for topic in topics}
+        return Dataset(self._root, name or self._root.resolve().name, frames, wording, True, gives_boxes)
+
+    def _tool(self, name: str) -> str:
+        """One spelling for `SpecimenBag`, `specimen_bag` and `SPECIMENBAG`."""
+        words = plain_name(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
+        if not words:
+            raise ValueError("the box has no tool")
+        return self._spellings.setdefault(words.replace(" ", ""), words)

@@ -1,0 +1,1 @@
+"""The comparisons of the two papers, on any data set."""

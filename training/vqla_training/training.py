@@ -1,0 +1,109 @@
+"""A training run from start to end: its stages, its epochs, and the files that they leave."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+from accelerate.utils import set_seed
+from tqdm import tqdm
+
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data.labels import Dataset
+from vqla_training.data.questions import taught_questions
+from vqla_training.features import FeatureCache, weights_hash
+from vqla_training.models import ARCHITECTURES
+from vqla_training.run_folder import RunFolder, Start, run_identity
+from vqla_training.settings import Settings
+from vqla_training.tokens import tokenize
+from vqla_training.trainer import Trainer
+from vqla_training.validation import Validation
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a run draws on, beside its data."""
+
+    tokenizer: Path | None = None
+    workers: int = 0
+    features: Path | None = None  # where frozen features are kept; by default, in the run's folder
+    first_stage: Path | None = None  # its checkpoint, if that is already trained
+
+
+def first_stage_settings(settings: Settings) -> Settings | None:
+    name = ARCHITECTURES[settings.model].first_stage
+    config = {key: value for key, value in settings.config.items() if key not in ("prompters", "iterations")}
+    return replace(settings, model=name, config=config) if name else None
+
+
+def train(
+    dataset: Dataset,
+    settings: Settings,
+    folder: RunFolder,
+    start: Start = "new",
+    resources: Resources = Resources(),
+) -> None:
+    """Train a model, leaving the chosen epoch's checkpoint in `folder`."""
+    accelerator = Accelerator(mixed_precision=settings.precision)
+    folder.check(start)
+    resources = replace(resources, features=resources.features or folder.features)
+    if (earlier := first_stage_settings(settings)) and not resources.first_stage:
+        accelerator.print(f"{settings.model} takes its prompts from {earlier.model}, which is trained first.")
+        train(dataset, earlier, stage := RunFolder(folder.path / "first-stage"), start, resources)
+        resources = replace(resources, first_stage=stage.checkpoint)
+    first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
+
+    questions = taught_questions(dataset, settings.protocol == "paper")
+    text = tokenize([question.text for question in questions], resources.tokenizer)
+    identity = run_identity(settings, dataset, text, accelerator.num_processes)
+    identity["first stage"] = first_stage and weights_hash(first_stage)
+    state = folder.load_state(identity) if start == "resume" else None
+
+    set_seed(settings.seed)
+    checkpoint = Checkpoint.untrained(settings.model, settings.model_config(), questions, text, state is None)
+    checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
+    if first_stage:
+        checkpoint.model.take_first_stage(first_stage)
+    if state is not None:
+        checkpoint.model.load_state_dict(state["model"])  # before its features are computed
+    features = FeatureCache.of(resources.features, checkpoint.questioned().to(accelerator.device))
+    trainer = Trainer(accelerator, checkpoint, dataset, settings, resources.workers, features)
+    validation = Validation(dataset, checkpoint.description, settings.protocol != "paper", features)
+    accelerator.print(validation.plan)
+    history: list[dict[str, Any]] = []
+
+    def publish() -> None:
+        if history[-1]["chosen"]:
+            scores = {"val": history[-1]["val"]} if history[-1]["val"] else {}
+            described = replace(checkpoint.description, scores=scores)
+            replace(trainer.averaged, description=described).save(folder.checkpoint)
+        folder.save_log(history)
+
+    accelerator.wait_for_everyone()  # all have looked at the folder before it changes
+    if state is not None:
+        trainer.load_state(state)
+        history = state["history"]
+    if accelerator.is_main_process:
+        # The state is saved first, so a kill may have come before the files that follow from it.
+        publish() if history else folder.clear()
+
+    with tqdm(
+        total=settings.epochs * trainer.steps_per_epoch,
+        initial=len(history) * trainer.steps_per_epoch,
+        unit="step",
+        disable=None if accelerator.is_main_process else True,
+    ) as progress:
+        for epoch in range(len(history), settings.epochs):
+            started = time.perf_counter()
+            loss = trainer.run_epoch(epoch, progress)
+            if accelerator.is_main_process:
+                entry = {"epoch": epoch + 1, "loss": loss} | validation.judge(trainer.averaged, history)
+                history.append(entry | {"seconds": round(time.perf_counter() - started, 2)})
+                folder.save_state(trainer.state() | {"identity": identity, "history": history})
+                publish()
+                merit = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
+                progress.write(f"epoch {epoch + 1}/{settings.epochs}: loss {loss:.3f}{merit}")
+    accelerator.print(f"Wrote {folder.checkpoint}")
+    accelerator.wait_for_everyone()
+    accelerator.end_training()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 // A second copy of a loop for processors with AVX2, chosen as the library loads.
@@ -56,17 +57,39 @@ VECTORISED void mix_rows(const uint8_t *upper, const uint8_t *lower, uint16_t we
     for (size_t at = 0; at < count; at++) mixed[at] = vqla_mix(upper[at], lower[at], weight);
 }
 
+// vqla_mix and vqla_byte_of_mixes for a pixel's three colours at once, which lie in order or reversed.
+VECTORISED void mix_rgb(const uint16_t *row, ptrdiff_t step, bool reversed, const std::vector<vqla_taps> &taps,
+                        uint8_t *__restrict rgb) {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the third byte of each sum is taken as its result");
+    using Sums = int32_t __attribute__((vector_size(16)));
+    using Bytes = uint8_t __attribute__((vector_size(16)));
+    for (const vqla_taps &columns : taps) {
+        const uint16_t *one = row + columns.first * step, *other = one + step;
+        const Sums left = {one[0], one[1], one[2], one[3]}, right = {other[0], other[1], other[2], other[3]};
+        const auto sums = reinterpret_cast<Bytes>(left * 256 + (right - left) * columns.weight + 32768);
+        const auto pixel = reversed ? __builtin_shufflevector(sums, sums, 10, 6, 2, 2)
+                                    : __builtin_shufflevector(sums, sums, 2, 6, 10, 10);
+        std::memcpy(rgb, &pixel, 3);
+        rgb += 3;
+    }
+}
+
 // Mixing whole rows first takes few vector instructions, and halves the work that is left for each pixel.
 template <int Channels>
 void linear(const Group<Channels> group, const Axis &across, const Axis &down, uint8_t *__restrict output) {
     const size_t pixels = across.taps.size() * down.taps.size();
-    std::vector<uint16_t> row(group.row_bytes + group.step);  // a tap at the edge gives its neighbour no weight
+    std::vector<uint16_t> row(group.row_bytes + 8);  // what is read past the edge has no weight
     const uint16_t *first[Channels];
     for (int index = 0; index < Channels; index++) first[index] = row.data() + group.offsets[index];
     size_t pixel = 0;
     for (const vqla_taps &rows : down.taps) {
         const uint8_t *upper = group.start + rows.first * group.stride, *lower = group.start + rows.second * group.stride;
         mix_rows(upper, lower, rows.weight, group.row_bytes, row.data());
+        if (Channels == 3) {
+            mix_rgb(row.data(), group.step, group.offsets[0] != 0, across.taps, output + 3 * pixel);
+            pixel += across.taps.size();
+            continue;
+        }
         for (const vqla_taps columns : across.taps) {
             const ptrdiff_t left = columns.first * group.step, right = left + group.step;
             for (int index = 0; index < Channels; index++)

@@ -1,0 +1,1 @@
+"""`vqla serve`: the page in `static`, and the server that decodes and answers for it."""

@@ -1,0 +1,72 @@
+"""A recording that the user picked in the browser. Blocks of it are fetched as they are read, and never saved."""
+
+import io
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from vqla.errors import VqlaError
+
+BLOCK_BYTES = 1 << 20
+KEPT_BLOCKS = 24
+PATIENCE_S = 60
+
+_ids = count()  # shared, so that a late reply about another file is never taken for this one's
+
+
+class PickedFile:
+    """`request` asks the page for a block, from any thread. The page's reply is passed to `receive`."""
+
+    def __init__(self, name: str, size: int, request: Callable[[dict[str, Any]], object]) -> None:
+        self.name, self.size, self._request = name, size, request
+        self._waiting: dict[int, Future[bytes]] = {}
+        self._closed = False
+        self.block = lru_cache(KEPT_BLOCKS)(self._fetch)
+
+    def open(self) -> io.BufferedReader:
+        return io.BufferedReader(_Cursor(self))
+
+    def receive(self, reply: bytes) -> None:
+        if waiting := self._waiting.pop(int.from_bytes(reply[:4]), None):
+            waiting.set_result(reply[4:])
+
+    def close(self) -> None:
+        self._closed = True
+        while self._waiting:
+            self._waiting.popitem()[1].set_result(b"")
+
+    def _fetch(self, number: int) -> bytes:
+        offset, key = number * BLOCK_BYTES, next(_ids)
+        size = min(BLOCK_BYTES, self.size - offset)
+        reply = self._waiting[key] = Future()
+        if not self._closed:
+            self._request({"id": key, "offset": offset, "size": size})
+            if wait([reply], PATIENCE_S).done and len(reply.result()) == size:
+                return reply.result()
+        raise VqlaError(f"{self.name}: the browser can no longer read it, as it was moved or changed; open it again")
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, file: PickedFile) -> None:
+        self.name, self._file, self._position = file.name, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._file.size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._file.size:
+            return 0
+        number, start = divmod(self._position, BLOCK_BYTES)
+        part = memoryview(self._file.block(number))[start : start + len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)

@@ -1,0 +1,145 @@
+// The question box with its suggestions, and a card for each question that was asked.
+
+import { $, element, setText } from "./dom.js";
+
+const SAME_BOX_SHARE = 0.05; // of the frame's width
+
+export class Questions {
+  #link;
+  #model;
+  #changed;
+  #cards = new Map(); // by the number of the model's question
+  #suggested = [];
+  #selected = -1;
+
+  constructor(link, model, changed) {
+    [this.#link, this.#model, this.#changed] = [link, model, changed];
+    link.on("asked", ({ question }) => this.#accept(question));
+    link.on("refused", ({ message }) => Object.assign($("refusal"), { textContent: message, hidden: false }));
+    $("ask").onsubmit = (event) => this.#submit(event);
+    $("question").oninput = $("question").onclick = () => this.#suggest();
+    $("question").onblur = () => this.#list([]);
+    $("question").onkeydown = (event) => this.#choose(event);
+    const kinds = new Set(model.questions.map(({ kind }) => kind));
+    [...kinds].slice(0, 4).forEach((kind) => {
+      const number = model.questions.findIndex((question) => question.kind === kind);
+      $("starters").append(element("button", { onclick: () => this.add(number) }, model.questions[number].text));
+    });
+  }
+
+  get asked() {
+    return [...this.#cards.keys()];
+  }
+
+  add(number) {
+    const question = this.#model.questions[number];
+    if (!question || this.#cards.has(number)) return;
+    const remove = () => {
+      this.#cards.get(number).remove();
+      this.#cards.delete(number);
+      this.#changed();
+    };
+    const card = element(
+      "li",
+      { colour: question.colour },
+      element("span", { className: "asked" }, question.text),
+      element("button", { onclick: remove, title: "Remove", ariaLabel: `Remove: ${question.text}` }, "✕"),
+      element("span", { className: "answer" }),
+      element("span", { className: "confidence" }),
+    );
+    this.#cards.set(number, card);
+    $("answers").append(card);
+    this.#changed();
+  }
+
+  // `why` says what keeps the model from looking, when there is no frame with answers.
+  answer(frame, why) {
+    for (const [number, card] of this.#cards) {
+      const given = frame?.answers[number];
+      card.className = !given ? "unseen" : given.answer === this.#model.questions[number].absent ? "absent" : "";
+      setText(card.children[2], given?.answer ?? (why ? `Cannot tell: ${why.toLowerCase()}` : "…"));
+      setText(card.children[3], given ? percent(given) : "");
+    }
+  }
+
+  // Answers about one tool share a box, unless they mean different tools of that kind.
+  tags({ answers, width }) {
+    if (!this.#cards.size) return this.#toolTags(answers);
+    const tags = [];
+    for (const number of this.asked.filter((number) => answers[number]?.box_xyxy)) {
+      const [{ subject, kind, colour }, given] = [this.#model.questions[number], answers[number]];
+      const [name, box] = [subject ?? kind, given.box_xyxy];
+      const near = (tag) => tag.box.every((corner, index) => Math.abs(corner - box[index]) < SAME_BOX_SHARE * width);
+      let tag = tags.find((tag) => tag.lines[0] === name && near(tag));
+      if (!tag) tags.push((tag = { box, colour, lines: [name] }));
+      tag.lines.push(`${kind === "target" ? "on " : ""}${given.answer} ${percent(given)}`);
+    }
+    return tags;
+  }
+
+  #toolTags(answers) {
+    return this.#model.tools
+      .filter((tool) => answers[tool.box]?.box_xyxy)
+      .map(({ name, box, action }) => {
+        const doing = answers[action] && answers[action].answer !== this.#model.questions[action].absent;
+        const line = doing ? `${name} · ${answers[action].answer}` : name;
+        return { box: answers[box].box_xyxy, colour: this.#model.questions[box].colour, lines: [line] };
+      });
+  }
+
+  // Typed text goes to the server's matcher. A suggestion is asked only when it is picked.
+  #submit(event) {
+    event.preventDefault();
+    if (this.#selected >= 0) return this.#accept(this.#suggested[this.#selected]);
+    this.#list([]);
+    this.#link.send("ask", { text: $("question").value.slice(0, 1000) });
+  }
+
+  #accept(number) {
+    $("question").value = "";
+    $("refusal").hidden = true;
+    this.#list([]);
+    this.add(number);
+  }
+
+  #suggest() {
+    $("refusal").hidden = true;
+    const typed = words($("question").value);
+    const scores = this.#model.questions.map(({ text, synonyms }) => {
+      const known = words([text, ...synonyms].join(" "));
+      return typed.filter((word) => known.some((other) => other.startsWith(word))).length;
+    });
+    const best = Math.max(...scores, typed.length ? 1 : 0);
+    this.#list([...scores.keys()].filter((number) => scores[number] === best && !this.#cards.has(number)));
+  }
+
+  #list(numbers) {
+    [this.#suggested, this.#selected] = [numbers, -1];
+    const option = (number) => {
+      const pick = (event) => (event.preventDefault(), this.#accept(number));
+      const { text } = this.#model.questions[number];
+      return element("li", { role: "option", id: `option-${number}`, onmousedown: pick }, text);
+    };
+    $("suggestions").replaceChildren(...numbers.map(option));
+    $("suggestions").hidden = !numbers.length;
+    $("question").ariaExpanded = numbers.length > 0;
+    $("question").removeAttribute("aria-activedescendant");
+  }
+
+  #choose(event) {
+    if (event.key === "Escape") return $("question").blur();
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!move) return;
+    event.preventDefault();
+    if (!this.#suggested.length) this.#suggest();
+    const options = [...$("suggestions").children];
+    if (!options.length) return;
+    this.#selected = move > 0 ? (this.#selected + 1) % options.length : (Math.max(0, this.#selected) || options.length) - 1;
+    options.forEach((option, index) => (option.ariaSelected = index === this.#selected));
+    options[this.#selected].scrollIntoView({ block: "nearest" });
+    $("question").setAttribute("aria-activedescendant", options[this.#selected].id);
+  }
+}
+
+const words = (text) => text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+const percent = ({ confidence }) => `${Math.round(confidence * 100)}%`;

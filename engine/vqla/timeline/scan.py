@@ -1,0 +1,73 @@
+"""Finds recordings, and answers a few of their frames a second."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+
+from vqla.frames import HostFrame, TimedFrame
+from vqla.pipeline import read_ahead
+from vqla.timeline.samples import DAMAGED, Packer, Piece
+from vqla.video.sources import Recording as Reader
+from vqla.video_session import VideoSession
+
+SAMPLES_PER_SECOND = 4.0
+PIECE_SAMPLES = 16
+VIDEO_SUFFIXES = frozenset(
+    {".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts"}
+    | {".vob", ".webm", ".wmv"}
+)
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    """At any depth. Hidden files are left out: macOS puts one beside each recording that it copies."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in VIDEO_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def sample_step(reader: Reader, per_second: float) -> float:
+    return 1 / min(per_second, float(reader.rate))
+
+
+def scan(
+    reader: Reader,
+    video: VideoSession,
+    per_second: float,
+    start_s: float | None = None,
+    end_s: float = math.inf,
+) -> Generator[Piece, None, None]:
+    """Short pieces that meet end to end, from `start_s` to `end_s` or to where the recording really ends."""
+    packer, rate = Packer(video.session.questions), float(reader.rate)
+    since = reached = reader.start_s if start_s is None else start_s
+    rows: list[tuple] = []
+    frames = reader.frames(start_s, None if end_s == math.inf else end_s, every_s=1 / per_second)
+    with read_ahead(_in_order(reader, frames)) as items:
+        for time_s, frame in items:
+            time_s = max(time_s, since)
+            if len(rows) >= PIECE_SAMPLES:
+                yield packer.piece(since, time_s, rows)
+                since, rows = time_s, []
+            if frame is None:
+                rows.append(packer.marker(time_s, DAMAGED))
+            else:
+                rows.append(packer.row(time_s, round((time_s - reader.start_s) * rate), video.answer(frame, time_s)))
+            reached = time_s + 1 / rate
+    yield packer.piece(since, max(reached, reader.end_s or -math.inf) if end_s == math.inf else end_s, rows)
+
+
+def _in_order(reader: Reader, frames: Iterable[TimedFrame]) -> Iterator[tuple[float, HostFrame | None]]:
+    """Each frame with its time, and None where damage begins."""
+
+    def damage() -> Iterator[tuple[float, None]]:
+        while reader.damage:
+            yield reader.damage.pop(0).start_s, None
+
+    reader.damage.clear()
+    for frame, time_s in frames:
+        yield from damage()
+        yield time_s, frame
+    yield from damage()

@@ -1,5 +1,6 @@
 """Draws a recording's lanes as a picture. It holds no frame of the recording."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
@@ -100,8 +101,14 @@ class _Chart:
         return self._left + round(time_s / self._length_s * (self._right - self._left))
 
     def _text(self, x: int, y: int, text: str, size: int, colour: str = INK, anchor: str = "lm") -> None:
-        self._pen.text((x, y), text, colour, _font(size), anchor=anchor)
+        self._pen.text((x, y), _plain(text), colour, _font(size), anchor=anchor)
 
 
 def _heading(lane: Lane) -> str:
     return "could not see" if lane.kind == "unseen" else lane.name
+
+
+def _plain(text: str) -> str:
+    """Pillow's own font has no accented letters."""
+    letters = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return " ".join(letters.encode("ascii", "replace").decode().split())

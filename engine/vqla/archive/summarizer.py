@@ -1,6 +1,5 @@
 """Summarizes recordings side by side. One that fails does not stop the others."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakSet
 
 from tqdm import tqdm
 
@@ -19,8 +19,8 @@ from vqla.errors import VqlaError, first_line
 from vqla.timeline.lanes import overview, overview_questions
 from vqla.timeline.legend import clock, model_name
 from vqla.timeline.samples import Timeline
-from vqla.timeline.scan import recordings_in, sample_step, scan
-from vqla.timeline.tables import interval_rows, seen_seconds, total_rows
+from vqla.timeline.scan import decoding_threads, recordings_in, sample_step, scan
+from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
 from vqla.video import VideoReader
 from vqla.video_session import Stereo, VideoSession
 
@@ -43,10 +43,6 @@ def find_recordings(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Summarizer:
     """`open_engine` is called for each worker, since the sessions of one engine take turns."""
 
@@ -62,6 +58,7 @@ class Summarizer:
         weights = self._model.weights_sha256 or file_version(self._model.path)
         self._settings = {"model": weights, "--rate": per_second, "--stereo": stereo}
         self._stopping = threading.Event()
+        self._readers: WeakSet[VideoReader] = WeakSet()
 
     def run(self, recordings: Sequence[Path], folder: Folder, jobs: int, overwrite: bool) -> Outcome:
         """However it ends, the tables then hold every recording that was finished."""
@@ -75,8 +72,7 @@ class Summarizer:
                 )
         sizes = {path: path.stat().st_size if path.is_file() else 0 for path in records if path not in finished}
         workers = max(1, min(len(sizes), jobs))
-        # Spare decoding threads take up the cores that come free as the last recordings end.
-        self._decoders = min(usable_cores(), 16, max(4, usable_cores() // workers))
+        self._decoders = decoding_threads(workers)
         pool = ThreadPoolExecutor(workers, "vqla-summarize")
         with tqdm(total=sum(sizes.values()), unit="B", unit_scale=True, leave=False, disable=None) as progress:
             try:
@@ -85,6 +81,8 @@ class Summarizer:
                 failed = sum(not attempt.result() for attempt in as_completed(attempts))
             finally:
                 self._stopping.set()
+                for reader in self._readers.copy():
+                    reader.cancel()
                 pool.shutdown(cancel_futures=True)
                 folder.write_tables()
         return Outcome(len(sizes) - failed, len(finished), failed)
@@ -103,7 +101,7 @@ class Summarizer:
             reason = first_line(error).removeprefix(f"{path.absolute()}: ").removeprefix(f"{path}: ")
             tqdm.write(f"{record.name}: {reason}", sys.stderr)
             if path.exists() and not record.version:  # an earlier summary outlives a disk that is not plugged in
-                folder.save(record, [], [(record.name, "recording", "failed", reason, "", "", "")], None)
+                folder.save(record, [], [_fact(record, "failed", reason)], None)
             return False
         finally:
             self._spare_engines.append(engine)
@@ -113,7 +111,11 @@ class Summarizer:
         folder.save(
             replace(record, version=version, settings=self._settings),
             interval_rows(record.name, lanes),
-            [(record.name, "recording", "model", name, "", "", ""), *total_rows(record.name, lanes, length_s)],
+            [
+                _fact(record, "model", name),
+                _fact(record, "picture", record.picture),
+                *total_rows(record.name, lanes, length_s),
+            ],
             draw_chart(path.name, name, lanes, self._questions, length_s),
         )
         unseen_s = length_s - seen_seconds(lanes, length_s)
@@ -125,6 +127,7 @@ class Summarizer:
     def _scan(self, path: Path, video: VideoSession, progress: tqdm) -> tuple[Timeline, list[int]]:
         pieces, counted = [], 0
         with VideoReader(path, threads=self._decoders) as reader, closing(scan(reader, video, self._per_second)) as run:
+            self._readers.add(reader)
             version = file_version(path)
             for piece in run:
                 if self._stopping.is_set():
@@ -136,3 +139,7 @@ class Summarizer:
         progress.update(version[0] - counted)
         step_s = sample_step(reader, self._per_second)
         return Timeline.join(pieces, reader.start_s, pieces[-1].end_s, step_s, len(self._questions)), version
+
+
+def _fact(record: Record, name: str, detail: str) -> Row:
+    return record.name, "recording", name, detail, "", "", ""

@@ -17,8 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING", help="a file, or a folder of them")
     add_model(parser)
     parser.add_argument("-o", "--output", type=Path, default=Path("summary"), metavar="FOLDER", help="default: summary")
-    parser.add_argument("--rate", type=float, metavar="N", help="frames to look at in each second (default: 4)")
-    parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer the left or top picture")
+    parser.add_argument("--rate", type=float, metavar="N", help="frames to look at in each second (default: 3)")
+    parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top picture of the two")
     parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--jobs", type=int, metavar="N", help="the most recordings at once (default: one a core)")
     add_overwrite(parser)
@@ -26,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from vqla.archive.folder import Folder
-    from vqla.archive.summarizer import Summarizer, find_recordings, usable_cores
-    from vqla.timeline.scan import SAMPLES_PER_SECOND
+    from vqla.archive.summarizer import Summarizer, find_recordings
+    from vqla.timeline.scan import SAMPLES_PER_SECOND, usable_cores
 
     rate = SAMPLES_PER_SECOND if args.rate is None else args.rate
     if not RATES[0] <= rate <= RATES[1]:

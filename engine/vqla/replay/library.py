@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from vqla.engine import Engine
+from vqla.errors import VqlaError
 from vqla.matching import match_question
 from vqla.overlay import TOOL_COLOURS
 from vqla.replay.live import Live
@@ -54,10 +55,12 @@ class Library:
 
     def source(self, number: int) -> Recording | Live:
         """Pages name a source by its number, and so can reach no other file."""
+        if not 0 <= number < len(self._entries):
+            raise VqlaError("the server was given no such recording; reload the page")
         with self._lock:
             if number not in self._opened:
-                name, text = dict(enumerate(self._entries))[number]
-                self._opened[number] = Recording(name, partial(_open_stored, Path(text)), self.new_video)
+                name, path = self._entries[number]
+                self._opened[number] = Recording(name, partial(_open_stored, Path(path)), self.new_video)
             return self._opened[number]
 
     def publish(self, source: Recording | Live) -> int:
@@ -91,5 +94,5 @@ class Library:
         }
 
 
-def _open_stored(path: Path) -> VideoReader | FolderReader:
-    return FolderReader(path) if path.is_dir() else VideoReader(path)
+def _open_stored(path: Path, threads: int | None = None) -> VideoReader | FolderReader:
+    return FolderReader(path) if path.is_dir() else VideoReader(path, threads=threads)

@@ -1,9 +1,10 @@
 """A live source on show: its newest answered frame, and a timeline that grows."""
 
+import logging
 import threading
 from collections.abc import Callable
 
-from vqla.errors import first_line
+from vqla.errors import first_line, without_secrets
 from vqla.handover import Answered, Handover
 from vqla.replay.journal import Journal
 from vqla.timeline.scan import SAMPLES_PER_SECOND
@@ -12,6 +13,8 @@ from vqla.video_session import VideoSession
 
 PIECE_S = 1.0
 KEPT_S = 12 * 3600
+
+logger = logging.getLogger("vqla")
 
 
 class Live:
@@ -42,7 +45,8 @@ class Live:
                     handover.submit_frame(frame, time_s)
             self.error = f"{self.source.name}: has ended"
         except Exception as error:  # whatever it is, the page must hear of it
-            self.error = first_line(error)
+            self.error = without_secrets(first_line(error))
+            logger.error("%s", self.error)
         self._announce()
 
     def _note(self, answered: Answered) -> None:

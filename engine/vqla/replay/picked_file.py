@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 from vqla.errors import VqlaError
+from vqla.video import VideoReader
 
 BLOCK_BYTES = 1 << 20
 KEPT_BLOCKS = 24
@@ -25,8 +26,8 @@ class PickedFile:
         self._closed = False
         self.block = lru_cache(KEPT_BLOCKS)(self._fetch)
 
-    def open(self) -> io.BufferedReader:
-        return io.BufferedReader(_Cursor(self))
+    def open_reader(self, threads: int | None = None) -> VideoReader:
+        return VideoReader(io.BufferedReader(_Cursor(self)), threads=threads)
 
     def receive(self, reply: bytes) -> None:
         if waiting := self._waiting.pop(int.from_bytes(reply[:4]), None):

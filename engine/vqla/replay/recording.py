@@ -11,7 +11,7 @@ from itertools import chain
 from vqla.errors import VqlaError, first_line
 from vqla.frames import TimedFrame
 from vqla.replay.journal import Journal
-from vqla.timeline.scan import SAMPLES_PER_SECOND, sample_step, scan
+from vqla.timeline.scan import SAMPLES_PER_SECOND, decoding_threads, sample_step, scan
 from vqla.video.sources import Recording as Reader
 from vqla.video_session import VideoSession
 
@@ -22,7 +22,7 @@ NEAR_S = 20.0  # the scan runs on, rather than jump, when the playhead is no fur
 class Recording:
     """It is scanned while any page shows it, and what is known is kept for the next."""
 
-    def __init__(self, name: str, open_reader: Callable[[], Reader], new_video: Callable[..., VideoSession]) -> None:
+    def __init__(self, name: str, open_reader: Callable[..., Reader], new_video: Callable[..., VideoSession]) -> None:
         self.open_reader, self._video = open_reader, new_video(smooth=False)
         with open_reader() as reader:
             self.rate, start_s = float(reader.rate), reader.start_s
@@ -58,7 +58,7 @@ class Recording:
         if sys.platform == "linux":  # where this holds for one thread and those that it starts
             os.nice(10)
         try:
-            with self.open_reader() as reader:
+            with self.open_reader(threads=decoding_threads(1)) as reader:
                 while gap := self._claim_gap():
                     self._scan(reader, *gap)
         except Exception as error:  # whatever it is, the page must hear of it

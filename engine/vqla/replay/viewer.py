@@ -17,7 +17,6 @@ from vqla.replay.library import Library
 from vqla.replay.live import Live
 from vqla.replay.picked_file import PickedFile
 from vqla.replay.recording import Recording
-from vqla.video import VideoReader
 
 Message = dict[str, Any]
 
@@ -101,7 +100,7 @@ class Viewer:
         if isinstance(what, int):
             source = await asyncio.to_thread(library.source, what)
         else:
-            source = await asyncio.to_thread(Recording, what.name, lambda: VideoReader(what.open()), library.new_video)
+            source = await asyncio.to_thread(Recording, what.name, what.open_reader, library.new_video)
         if isinstance(source, Recording):
             self._playback = Playback(source, await asyncio.to_thread(library.new_video))
         length_s = source.journal.end_s - source.journal.start_s

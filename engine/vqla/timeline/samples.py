@@ -108,8 +108,11 @@ class Timeline:
         times, states, answers = map(np.concatenate, zip(*parts, strict=True))
         edges = np.maximum.accumulate(np.append(times, end_s)).clip(max=end_s)
 
+        longest_s = max(SHORTEST_GAP_S, 2 * step_s)
+        if len(states) > 1 and edges[1] - start_s <= longest_s:  # the first frame is often a little late
+            edges[1] = start_s
         # A frame does not speak for a long pause in the timestamps after it.
-        gaps = np.flatnonzero((np.diff(edges) > max(SHORTEST_GAP_S, 2 * step_s)) & (states < DAMAGED))
+        gaps = np.flatnonzero((np.diff(edges) > longest_s) & (states < DAMAGED))
         edges = np.insert(edges, gaps + 1, edges[gaps] + step_s)
         states, answers = np.insert(states, gaps + 1, NO_FRAMES), np.insert(answers, gaps + 1, 0, axis=0)
         lasting = np.diff(edges) > 0

@@ -1,6 +1,8 @@
 """Finds recordings, and answers a few of their frames a second."""
 
 import math
+import os
+import sys
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from vqla.timeline.samples import DAMAGED, Packer, Piece
 from vqla.video.sources import Recording as Reader
 from vqla.video_session import VideoSession
 
-SAMPLES_PER_SECOND = 4.0
+SAMPLES_PER_SECOND = 3.0
 PIECE_SAMPLES = 16
 VIDEO_SUFFIXES = frozenset(
     {".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts"}
@@ -27,6 +29,16 @@ def recordings_in(folder: Path) -> list[Path]:
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def decoding_threads(readers: int) -> int:
+    """For each of that many readers. Sampling skips the frames that decode side by side best, so it takes several
+    threads to keep a core busy; they also take up the cores that come free as the last recordings end."""
+    return min(16, max(4, 4 * usable_cores() // readers))
 
 
 def sample_step(reader: Reader, per_second: float) -> float:

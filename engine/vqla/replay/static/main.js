@@ -65,7 +65,7 @@ const onCurrent = (type, handler) => link.on(type, (message) => message.opening 
 
 onCurrent("failed", ({ message }) => {
   stop();
-  report({ title: source ? "Playback stopped" : "Cannot open this recording", text: message, colour: BAD });
+  report({ title: source ? "The picture has stopped" : "Cannot open this recording", text: message, colour: BAD });
   if (!source) document.body.classList.add("empty");
 });
 
@@ -73,6 +73,7 @@ onCurrent("timeline", (message) => {
   timeline.receive(message);
   const { scanned, error } = message;
   setText($("progress"), source.live ? "" : scanned < 1 ? `Scanned ${Math.floor(scanned * 100)}%` : "Fully scanned");
+  $("progress").dataset.share = scanned;
   if (error) remark(`The timeline stopped: ${error}`, Infinity);
   refresh();
 });

@@ -3,7 +3,7 @@
 
 const AHEAD = 6;
 const BEHIND = 50;
-const LEAD_FRAMES = 12; // fetched along with a step back, since decoding has to start at a key frame
+const LEAD_FRAMES = 8; // fetched along with a step back, since decoding has to start at a key frame
 const LONGEST_WAIT_S = 2; // a longer hole in the recording is skipped
 const FASTEST_PICTURES = 30; // a second, above normal speed
 
@@ -170,7 +170,11 @@ export class Player {
     this.#animation = requestAnimationFrame(() => this.#tick());
     if (this.#seeking) return;
     const [current, next] = this.#frames.slice(Math.max(0, this.#index));
-    if (!next && this.#ended) return this.toggle();
+    if (!next && this.#ended) {
+      this.#setPlaying(false);
+      if (this.#perSecond) this.seek(this.#source.length_s); // the very last frame was left out
+      return;
+    }
     const wanted = this.#clock + elapsed * this.speed;
     const clock = Math.max(this.#clock, Math.min(wanted, this.#frames.at(-1).time_s));
     this.#events.pace(elapsed, (clock - this.#clock) / this.speed);

@@ -22,7 +22,8 @@ WATCH = """
 window.drawn = [];
 new MutationObserver(([{ target }]) => drawn.push([performance.now() / 1000, Number(target.dataset.time)]))
     .observe(document, { subtree: true, attributeFilter: ["data-time"] });
-for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (window.acted = performance.now() / 1000), true);
+for (const type of ["pointerdown", "keydown"])
+    addEventListener(type, () => (window.acted = performance.now() / 1000), true);
 """
 AFTER_ACTING = "drawn.at(-1)[0] > acted && drawn.at(-1)[0] - acted"
 
@@ -116,6 +117,7 @@ def playback(page: Page, speed: int, seconds: float, length_s: float) -> dict[st
     wait(page, AFTER_ACTING)
     page.click("#play")
     page.wait_for_timeout(1000 * min(seconds, length_s / speed / 2))
+    wait(page, "drawn.filter(([now]) => now > acted).length > 2")
     drawn = np.array(page.evaluate("drawn.filter(([now]) => now > acted).slice(1)"))
     page.click("#play")
     wall_s, video_s = drawn[-1] - drawn[0]

@@ -120,6 +120,14 @@ def test_a_recording_sent_through_a_pipe_loses_no_frame(clip, tmp_path):
     assert "gives no video" in refused("vqla", "stream", "-", *GRASPER, input="not video")
 
 
+def test_what_has_come_through_a_pipe_is_given_while_its_sender_pauses(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    data = write_video(tmp_path / "a.ts", map(numbered, range(120))).read_bytes()
+    with open_source(str(pipe)) as source, pipe.open("wb+", buffering=0) as sender:
+        threading.Thread(target=sender.write, args=[data], daemon=True).start()
+        assert [number_of(frame) for frame, _ in islice(source, 100)] == list(range(100))
+
+
 def slowed(session, seconds):
     run = session.run
     session.run = lambda *arguments: (time.sleep(seconds), run(*arguments))[1]

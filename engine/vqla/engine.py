@@ -64,11 +64,10 @@ class Session:
     def __call__(
         self, frame: Any, *, pixel_format: str, matrix: ColourMatrix | None = None, full_range: bool | None = None
     ) -> Result:
-        """`frame` is uint8, with any strides.
+        """`frame` is uint8, with any strides, in NumPy or on the GPU.
 
-        "rgb", "bgr", "rgba" and "bgra" are [height, width, 3 or 4], in NumPy or on the GPU. "uyvy" and "yuyv" are
-        [height, width, 2], and "nv12" is [height * 3 / 2, width] or a tuple of its two planes; these three are in
-        NumPy, and need `matrix` and `full_range`.
+        "rgb", "bgr", "rgba" and "bgra" are [height, width, 3 or 4]. "uyvy" and "yuyv" are [height, width, 2], and
+        "nv12" is [height * 3 / 2, width] or a tuple of its two planes in NumPy; these need `matrix` and `full_range`.
         """
         if not is_on_gpu(frame):
             return self.answer(host_frame(frame, pixel_format, matrix, full_range))
@@ -76,7 +75,7 @@ class Session:
             raise VqlaError("the frame is on the GPU, but the back end is not; pass a NumPy array, or see `vqla info`")
         from vqla.gpu.device_frames import frame_from_device  # needs packages that the plain install lacks
 
-        return self.answer(frame_from_device(frame, pixel_format, self._runner.stream))
+        return self.answer(frame_from_device(frame, pixel_format, self._runner.stream, matrix, full_range))
 
     def answer(self, frame: Frame) -> Result:
         """Answer about a frame from `vqla.video` or `vqla.images`."""

@@ -174,8 +174,6 @@ def _check_type(dtype: np.dtype) -> None:
 
 
 def checked_format(dtype: np.dtype, shape: tuple[int, ...], pixel_format: str) -> PackedFormat:
-    if pixel_format in YUV_FORMATS:
-        raise VqlaError(f"{pixel_format} is read only from NumPy arrays; on the GPU, use {', '.join(PIXEL_FORMATS)}")
     if pixel_format not in PIXEL_FORMATS:
         known = ", ".join([*PIXEL_FORMATS, *YUV_FORMATS])
         raise VqlaError(f"unknown pixel format {pixel_format!r}; use one of {known}")

@@ -3,13 +3,16 @@
 import _thread
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+PATIENCE_S = 1  # `timeout` signals twice at once, and people press twice
+
 
 class DeferredInterrupt(AbstractContextManager["DeferredInterrupt"]):
-    """A signal sets `requested` and calls `wind_down`. KeyboardInterrupt is raised after the block, or at a second."""
+    """A signal sets `requested` and calls `wind_down`. KeyboardInterrupt comes after the block, or with a later one."""
 
     def __init__(self, wind_down: Callable[[], None]) -> None:
         self._wind_down = wind_down
@@ -41,8 +44,8 @@ class DeferredInterrupt(AbstractContextManager["DeferredInterrupt"]):
             self._allowed = False
 
     def _handle(self, *_: object) -> None:
-        again, self.requested = self.requested, True
-        if not again:
+        if not self.requested:
+            self.requested, self._first_at = True, time.monotonic()
             _thread.start_new_thread(self._wind_down, ())  # `threading` takes locks, which this thread may hold now
-        if again or self._allowed:
+        if self._allowed or time.monotonic() - self._first_at > PATIENCE_S:
             raise KeyboardInterrupt

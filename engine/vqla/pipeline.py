@@ -66,7 +66,7 @@ class Channel(Generic[Item]):
 
 
 @contextmanager
-def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
+def read_ahead(items: Iterable[Item]) -> Iterator[Channel[Item]]:
     """`items`, in order, produced on another thread. Its errors are raised where their item would be."""
     channel: Channel[Item] = Channel(DEPTH)
 
@@ -76,7 +76,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
     thread = threading.Thread(target=channel.finish_after, args=[produce], name="vqla-read")
     thread.start()
     try:
-        yield iter(channel)
+        yield channel
     finally:
         channel.close()
         thread.join()

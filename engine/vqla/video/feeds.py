@@ -9,10 +9,9 @@ import sys
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from fractions import Fraction
 from itertools import chain
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -29,12 +28,12 @@ from vqla.video.reader import VideoReader
 OPEN_S, READ_S = 5, 2  # a connection that is silent for longer is given up
 BEHIND_S = 0.5  # decoding that has fallen this far behind skips to a key frame
 WAITED_S = 0.002  # a packet that took this long to come was not lying in a queue
-PIPE_TRIAL_S, PIPE_TRIAL_BYTES = 0.3, 256 << 20
 SRT_PROGRAM = "srt-live-transmit"  # PyAV's FFmpeg is built without SRT
 
 logger = logging.getLogger("vqla")
 
 Frames = Generator[TimedFrame, None, None]
+Packets = Generator[av.Packet, None, None]
 
 
 class Feed:
@@ -55,10 +54,13 @@ class Feed:
             stream.codec_context.thread_type = "SLICE"  # a thread for each frame would hold frames back
             self.rate, self._started = frame_rate(stream), False
             decoder, display = Decoder(stream, 0, self._note), Display(stream, self.name)
-            for packet in chain(self._packets(container.demux(stream)), [None]):
-                for frame, time_s in decoder.decode(packet):
-                    self._started = True
-                    yield TimedFrame(display(frame), time_s)
+            with closing(self._packets(packet for packet in container.demux(stream) if packet.size)) as packets:
+                for packet in chain(packets, [None]):
+                    for frame, time_s in decoder.decode(packet):
+                        self._started = True
+                        yield TimedFrame(display(frame), time_s)
+            if self.lossless:
+                decoder.finish(0)
 
     def close(self) -> None:
         self.stop.set()
@@ -66,22 +68,17 @@ class Feed:
     def _connect(self) -> AbstractContextManager[InputContainer]:
         raise NotImplementedError
 
-    def _packets(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    def _packets(self, packets: Iterable[av.Packet]) -> Packets:
         """From the first key frame on, and without a backlog."""
-        awaiting_key, joined, spent_s, due_s = True, False, 0.0, None
+        awaiting_key, joined, delay_s, time_s = True, False, 0.0, None
         asked = time.monotonic()
         for packet in packets:
             if self.stop.is_set():
                 return
-            if not packet.size:
-                continue
-            now, time_s = time.monotonic(), self._packet_time(packet, due_s)
-            if due_s is None or now - asked > WAITED_S:
-                spent_s = now - time_s
-            due_s = time_s + 1 / float(self.rate)
-            awaiting_key = not packet.is_keyframe and awaiting_key
-            if now - time_s - spent_s > BEHIND_S:
-                awaiting_key = True
+            now, before_s, time_s = time.monotonic(), time_s, self._packet_time(packet, time_s)
+            if before_s is None or time_s < before_s - BEHIND_S or now - asked > WAITED_S:
+                delay_s = now - time_s  # between the two clocks, when nothing is queued
+            awaiting_key = (awaiting_key and not packet.is_keyframe) or now - time_s - delay_s > BEHIND_S
             if awaiting_key:
                 self.skipped += joined
             else:
@@ -89,16 +86,17 @@ class Feed:
                 yield packet
             asked = time.monotonic()
 
-    @staticmethod
-    def _packet_time(packet: av.Packet, due_s: float | None) -> float:
-        return due_s or 0 if packet.dts is None else packet.dts * float(packet.time_base)
+    def _packet_time(self, packet: av.Packet, before_s: float | None) -> float:
+        if packet.dts is None:
+            return (before_s or 0) + 1 / float(self.rate)
+        return packet.dts * float(packet.time_base)
 
     def _note(self, damage: Damage) -> None:
         if self._started:
             logger.warning("%s: %s; that stretch is skipped.", self.name, damage)
 
 
-def _open(file: Any, format: str | None = None, timeout: tuple[int, int] | None = None, **options: str) -> Any:
+def open_input(file: Any, format: str | None = None, timeout: tuple[int, int] | None = None, **options: str) -> Any:
     options = {"analyzeduration": "200000", **options}  # microseconds; the default takes up to five seconds
     return av.open(file, "r", format, DECODER_OPTIONS, options, timeout=timeout)
 
@@ -113,8 +111,8 @@ class Address(Feed):
 
     def _connect(self) -> AbstractContextManager[InputContainer]:
         if self.listens:  # a key frame comes in one burst, which the default buffer is too small for
-            return _open(self._address, timeout=(OPEN_S, READ_S), buffer_size=str(4 << 20), overrun_nonfatal="1")
-        return _open(self._address, timeout=(OPEN_S, READ_S), rtsp_flags="prefer_tcp", allowed_media_types="video")
+            return open_input(self._address, timeout=(OPEN_S, READ_S), buffer_size=str(4 << 20), overrun_nonfatal="1")
+        return open_input(self._address, timeout=(OPEN_S, READ_S), rtsp_flags="prefer_tcp", allowed_media_types="video")
 
 
 class SrtAddress(Address):
@@ -139,8 +137,8 @@ class SrtAddress(Address):
             stack.enter_context(process)
             stack.callback(process.kill)
             assert process.stdout
-            reader = _PipeReader(process.stdout.fileno(), self.stop, None if self.listens else OPEN_S)
-            container = stack.enter_context(_open(reader, "mpegts"))
+            reader = PipeReader(process.stdout.fileno(), self.stop, None if self.listens else OPEN_S)
+            container = stack.enter_context(open_input(reader, "mpegts"))
             reader.timeout_s = READ_S
             yield container
 
@@ -160,66 +158,13 @@ class Camera(Feed):
         }.get(sys.platform, ("v4l2", f"/dev/video{device}" if device.isdecimal() else device))
 
     def _connect(self) -> AbstractContextManager[InputContainer]:
-        return _open(self._device, self._format, (OPEN_S, READ_S), **self._options)
+        return open_input(self._device, self._format, (OPEN_S, READ_S), **self._options)
 
     def frames(self) -> Frames:
         first_s = None  # a camera's clock may tell the date
         for frame, time_s in super().frames():
             first_s = time_s if first_s is None else first_s
             yield TimedFrame(frame, time_s - first_s)
-
-
-class Pipe(Feed):
-    """It may carry a recording or a live picture. What comes faster than it plays is a recording."""
-
-    way_out = "send MPEG-TS, Matroska, NUT or Y4M, since most MP4 cannot be read from a pipe"
-    reconnects, listens = False, True
-
-    def __init__(self, path: Path | None, realtime: bool) -> None:
-        super().__init__()
-        if path is None and sys.stdin.isatty():
-            raise VqlaError("standard input is a terminal; pipe video into it, or name a source")
-        self._path, self._realtime = path, realtime
-        self.name = str(path or "standard input")
-
-    def frames(self) -> Frames:
-        yield from paced(super().frames(), self.stop) if self._realtime else super().frames()
-
-    @contextmanager
-    def _connect(self) -> Iterator[InputContainer]:
-        descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK) if self._path else os.dup(0)
-        try:
-            with _open(_PipeReader(descriptor, self.stop, None), protocol_whitelist="none") as container:
-                yield container
-        finally:
-            os.close(descriptor)
-
-    def _packets(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        packets = (packet for packet in packets if packet.size)
-        held: list[av.Packet] = []
-        if self._is_recording(packets, held):
-            self.lossless = not self._realtime
-            return chain(_emptying(held), packets)
-        return super()._packets(chain(_emptying(held), packets))
-
-    def _is_recording(self, packets: Iterator[av.Packet], held: list[av.Packet]) -> bool:
-        """Read into `held` for two spells. The first only clears what a live sender had queued."""
-        size, time_s = 0, None
-        for _ in range(2):
-            started, first_s = time.monotonic(), time_s or 0
-            while time.monotonic() - started < PIPE_TRIAL_S:
-                if (packet := next(packets, None)) is None or size > PIPE_TRIAL_BYTES:
-                    return True
-                held.append(packet)
-                size += packet.size + 1000  # with its wrapping
-                time_s = self._packet_time(packet, None if time_s is None else time_s + 1 / float(self.rate))
-        return (time_s or 0) - first_s > 2 * (time.monotonic() - started)
-
-
-def _emptying(packets: list[av.Packet]) -> Iterator[av.Packet]:
-    packets.reverse()
-    while packets:
-        yield packets.pop()
 
 
 class Replay(Feed):
@@ -249,17 +194,18 @@ def paced(frames: Iterable[TimedFrame], stop: threading.Event) -> Frames:
         yield timed
 
 
-class _PipeReader:
+class PipeReader:
     """Gives FFmpeg what has come so far, and an end when it is told to stop or the pipe stays silent."""
 
     def __init__(self, descriptor: int, stop: threading.Event, timeout_s: float | None) -> None:
         self._descriptor, self._stop, self.timeout_s = descriptor, stop, timeout_s
-        self._deadline_passed = False
+        self.given_up = False
 
     def read(self, size: int) -> bytes:
         started = time.monotonic()
-        while not (self._stop.is_set() or self._deadline_passed):
+        while not (self._stop.is_set() or self.given_up):
             if select.select([self._descriptor], [], [], 0.05)[0]:
                 return os.read(self._descriptor, size)
-            self._deadline_passed = self.timeout_s is not None and time.monotonic() - started > self.timeout_s
+            if self.timeout_s is not None and time.monotonic() - started > self.timeout_s:
+                self.given_up = True
         return b""

@@ -8,6 +8,7 @@ from vqla.frames import HostFrame
 SAMPLES = (96, 54)
 MOVED_LEVELS, MOVED_SHARE = 16, 0.002  # so many samples changing by so much is movement
 DRIFT_LEVELS = 2  # and so is this mean change; less is what encoding a picture again does to it
+MEMORY_S = 0.4
 REPEAT_SHARE = 0.05  # of samples that may differ in a repeated frame; a sensor's noise changes most
 
 
@@ -18,17 +19,18 @@ class FreezeWatch:
         self._after_s = after_s
         self._reference: np.ndarray = np.empty(0, np.uint8)
         self._previous = self._reference
-        self.since = self._score = 0.0
+        self.since = self._previous_at = self._score = 0.0
         self._frozen = False
 
     def is_frozen(self, frame: HostFrame, now: float) -> bool:
         samples = cv2.resize(frame.planes[0], SAMPLES, interpolation=cv2.INTER_NEAREST)
-        previous, self._previous = self._previous, samples
+        previous, step_s = self._previous, now - self._previous_at
+        self._previous, self._previous_at = samples, now
         if self._moved(samples):
             self._reference, self.since, self._score, self._frozen = samples, now, 0, False
             return False
         repeat = int(np.count_nonzero(samples != previous)) < REPEAT_SHARE * samples.size
-        self._score += (repeat - self._score) / 10  # about the share of repeats among the last ten frames
+        self._score += (repeat - self._score) * min(1, step_s / MEMORY_S)  # about the share of repeats of late
         self._frozen |= self._score > 0.5 and now - self.since >= self._after_s
         return self._frozen
 

@@ -5,9 +5,10 @@ from fractions import Fraction
 from pathlib import Path
 
 from vqla.errors import VqlaError, address_without_secrets
-from vqla.video.feeds import Address, Camera, Pipe, Replay, SrtAddress
+from vqla.video.feeds import Address, Camera, Replay, SrtAddress
 from vqla.video.folder import FolderReader
 from vqla.video.live import LiveSource
+from vqla.video.pipe import Pipe
 from vqla.video.reader import VideoReader
 
 SCHEMES = ("rtsp", "rtsps", "srt", "udp")

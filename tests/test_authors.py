@@ -1,11 +1,11 @@
 import json
 import os
-import zlib
 
 import numpy as np
 import pytest
 import torch
 
+from authors import write_made_up_checkpoint
 from vqla import VqlaError
 from vqla.images import read_image
 from vqla.picture import prepare
@@ -17,10 +17,7 @@ from vqla_training.authors import TELLING_KEYS, load_authors_checkpoint
 @torch.no_grad()
 def test_the_released_models_give_the_authors_outputs(shared, tmp_path, name):
     reference = json.loads((shared / f"reference/{name}.json").read_text())
-    torch.save(
-        {key: made_up_weight(key, **about) for key, about in reference["weights"].items()},
-        path := tmp_path / "Best.pth",
-    )
+    write_made_up_checkpoint(reference, path := tmp_path / "Best.pth")
     checkpoint = load_authors_checkpoint(path, shared / "reference/tokenizer")
     path.unlink()
     model, questioned, description = checkpoint.model, checkpoint.questioned(), checkpoint.description
@@ -37,13 +34,6 @@ def test_the_released_models_give_the_authors_outputs(shared, tmp_path, name):
         low, high = boxes.flatten().chunk(2)
         assert logits.flatten().tolist() == pytest.approx(case["logits"], abs=1e-3)
         assert torch.cat([(low + high) / 2, high - low]).tolist() == pytest.approx(case["box_cxcywh"], abs=1e-3)
-
-
-def made_up_weight(key, shape, mean=0, std=1, arange=False):
-    if arange:
-        return torch.arange(512)[None]
-    weight = np.random.default_rng(zlib.crc32(key.encode())).standard_normal(shape, dtype=np.float32)
-    return torch.from_numpy(weight).mul_(std).add_(mean)
 
 
 def test_pickled_code_is_never_run(tmp_path):

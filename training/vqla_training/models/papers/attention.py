@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from vqla_training.models.papers.config import Config
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
-    """softmax(queries keys' / sqrt(d)) values, where the values are the keys unless given."""
-    scores = queries @ keys.transpose(-1, -2) * queries.shape[-1] ** -0.5
-    return (scores if bias is None else scores + bias).softmax(-1) @ (keys if values is None else values)
+def attend(queries: Tensor, others: Tensor) -> Tensor:
+    """softmax(queries others' / sqrt(d)) others: attention with no weights of its own."""
+    return (queries @ others.transpose(-1, -2) * queries.shape[-1] ** -0.5).softmax(-1) @ others
 
 
 class MultiHead(nn.Module):
@@ -22,14 +22,14 @@ class MultiHead(nn.Module):
 
     def memory(self, tokens: Tensor) -> list[Tensor]:
         """The keys and values with which `tokens` are attended to."""
-        return [self._split(self.key(tokens)), self._split(self.value(tokens))]
+        return [self.key(tokens), self.value(tokens)]
 
     def forward(self, tokens: Tensor, memory: Sequence[Tensor] = (), bias: Tensor | None = None) -> Tensor:
-        keys, values = memory or self.memory(tokens)
-        return self.merge(attend(self._split(self.query(tokens)), keys, values, bias).transpose(-2, -3).flatten(-2))
-
-    def _split(self, tokens: Tensor) -> Tensor:
-        return tokens.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
+        parts = torch.broadcast_tensors(self.query(tokens), *(memory or self.memory(tokens)))
+        # The usual four axes: runtimes have kernels for them, and OpenVINO 2026.5 crashes on five.
+        queries, keys, values = (part.flatten(0, -3).unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        attended = F.scaled_dot_product_attention(queries, keys, values, bias)
+        return self.merge(attended.transpose(1, 2).reshape(parts[0].shape))
 
 
 class Residual(nn.Module):

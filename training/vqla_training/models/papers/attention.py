@@ -11,7 +11,9 @@ from vqla_training.models.papers.config import Config
 
 def attend(queries: Tensor, others: Tensor) -> Tensor:
     """softmax(queries others' / sqrt(d)) others: attention with no weights of its own."""
-    return (queries @ others.transpose(-1, -2) * queries.shape[-1] ** -0.5).softmax(-1) @ others
+    # Transposed, since OpenVINO 2026.5 crashes on the usual form when a residual and more attention follow it.
+    weights = (others @ queries.transpose(-1, -2) * queries.shape[-1] ** -0.5).softmax(-2)
+    return weights.transpose(-1, -2) @ others
 
 
 class MultiHead(nn.Module):
@@ -26,7 +28,7 @@ class MultiHead(nn.Module):
 
     def forward(self, tokens: Tensor, memory: Sequence[Tensor] = (), bias: Tensor | None = None) -> Tensor:
         parts = torch.broadcast_tensors(self.query(tokens), *(memory or self.memory(tokens)))
-        # The usual four axes: runtimes have kernels for them, and OpenVINO 2026.5 crashes on five.
+        # The usual four axes, for which runtimes have kernels.
         queries, keys, values = (part.flatten(0, -3).unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = F.scaled_dot_product_attention(queries, keys, values, bias)
         return self.merge(attended.transpose(1, 2).reshape(parts[0].shape))

@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("recording", type=Path)
     parser.add_argument("--model", default="laparoscopic")
     parser.add_argument("--frames", type=int, default=10_000, help="at least this many are streamed")
-    parser.add_argument("--only-video", action="store_true", help="leave out the run without video")
+    parser.add_argument("--only", choices=["lines", "video"], help="one of the two runs")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
@@ -41,10 +41,11 @@ def main() -> None:
             folder = Path(name)
             source = repeated(args.recording, folder / "source.mp4", args.frames)
             rows = {}
-            if not args.only_video:
+            if args.only != "video":
                 row = ideal(source, engine, questions) | measure(source, folder / "a.jsonl", *options)
                 rows["JSON Lines"] = row | {"per_cent_of_ideal": 100 * row["fps"] / row["ideal_fps"]}
-            rows["JSON Lines and video"] = measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4")
+            if args.only != "lines":
+                rows["JSON Lines and video"] = measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4")
         table = (
             f"{name:22}" + "".join(f"  {key} {value:.5g}" for key, value in row.items()) for name, row in rows.items()
         )

@@ -165,7 +165,7 @@ def test_decoding_that_falls_behind_skips_to_a_key_frame(tmp_path):
 
 
 def test_a_camera_is_opened_with_its_options_and_its_clock_starts_at_zero(tmp_path):
-    with pytest.raises(VqlaError, match=r"camera:987.*plugged in"), open_source("camera:987") as source:
+    with pytest.raises(VqlaError, match=r"camera:987.*plugged in"), open_source("987") as source:
         list(source)
     # With no camera at hand, a file of the bytes that one sends stands in for the device.
     frames = (av.VideoFrame.from_ndarray(numbered(number), "rgb24") for number in range(5))

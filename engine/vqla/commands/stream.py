@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,8 +67,10 @@ def run(args: Namespace) -> None:
     destinations = Destinations(lines, args.output, masks=masks, keep_not_surgery=args.keep_not_surgery)
     path, clip = source_path(args.source), args.start is not None or args.end is not None
     is_recording = path is not None and (path.is_file() or path.is_dir())
-    with open_source(args.source, realtime=args.realtime and not is_recording, rate=args.fps) as source:
-        inputs = source.paths if isinstance(source, FolderReader) else [path] if path else []
+    with ExitStack() as stack:
+        source = open_source(args.source, realtime=args.realtime and not is_recording, rate=args.fps)
+        stack.callback(source.close)
+        inputs = source.paths if isinstance(source, FolderReader) and args.overwrite else [path] if path else []
         destinations.check([*inputs, bundled.resolve(args.model, bundled.INT8)], args.overwrite)
         if clip and isinstance(source, LiveSource):
             raise VqlaError(f"{source.name}: is not a file, so it has no --start or --end; leave them out")
@@ -77,6 +80,7 @@ def run(args: Namespace) -> None:
             VideoSession(engine.session(args.question), smooth=args.smooth, stereo=args.stereo), destinations
         )
         if isinstance(source, LiveSource) or args.realtime:
+            stack.pop_all()  # the thread that reads the source closes it
             try:
                 stream.live(source if isinstance(source, LiveSource) else LiveSource(Replay(source, *span)))
             except KeyboardInterrupt:  # the usual end of a live stream

@@ -1,6 +1,7 @@
 """The kinds of live source. Each gives the frames of one connection; `live.py` watches over them."""
 
 import logging
+import math
 import os
 import select
 import shutil
@@ -26,7 +27,7 @@ from vqla.video.folder import FolderReader
 from vqla.video.reader import VideoReader
 
 OPEN_S, READ_S = 5, 2  # a connection that is silent for longer is given up
-BEHIND_S = 0.5  # decoding that has fallen this far behind skips to a key frame
+BEHIND_S = 0.5  # decoding that is this far behind, for as long, skips to a key frame
 WAITED_S = 0.002  # a packet that took this long to come was not lying in a queue
 SRT_PROGRAM = "srt-live-transmit"  # PyAV's FFmpeg is built without SRT
 
@@ -71,14 +72,18 @@ class Feed:
     def _packets(self, packets: Iterable[av.Packet]) -> Packets:
         """From the first key frame on, and without a backlog."""
         awaiting_key, joined, delay_s, time_s = True, False, 0.0, None
-        asked = time.monotonic()
+        asked, behind_since = time.monotonic(), math.inf
         for packet in packets:
             if self.stop.is_set():
                 return
             now, before_s, time_s = time.monotonic(), time_s, self._packet_time(packet, time_s)
             if before_s is None or time_s < before_s - BEHIND_S or now - asked > WAITED_S:
                 delay_s = now - time_s  # between the two clocks, when nothing is queued
-            awaiting_key = (awaiting_key and not packet.is_keyframe) or now - time_s - delay_s > BEHIND_S
+            if now - time_s - delay_s <= BEHIND_S:
+                behind_since, awaiting_key = math.inf, awaiting_key and not packet.is_keyframe
+            else:  # after a mere hiccup, catching up is quicker than waiting for a key frame
+                behind_since = min(behind_since, now)
+                awaiting_key |= now - behind_since > BEHIND_S
             if awaiting_key:
                 self.skipped += joined
             else:

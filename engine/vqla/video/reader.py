@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -19,6 +20,8 @@ MISSING_END_S = 0.5  # stated durations are rough; a file that is shorter by mor
 SKIPPING_CODECS = {"h264", "mpeg2video"}  # they mark the frames that no other is built on
 PLAYLIST_FORMATS = {"concat", "dash", "hls", "imf"}
 REORDERING = 8  # frames
+SMALL_PIXELS = 1280 * 1024
+MOST_THREADS = 8
 UNREAD_BYTES = 512  # more than Matroska puts between two packets
 
 logger = logging.getLogger("vqla")
@@ -124,7 +127,10 @@ class VideoReader:
         except VqlaError:
             self.close()
             raise
-        self._stream.codec_context.thread_type, self._stream.codec_context.thread_count = "AUTO", self._threads or 0
+        codec = self._stream.codec_context
+        # Small frames cost less to decode than to answer, and more threads would only get in the model's way.
+        usual = max(1, (os.cpu_count() or 1) // 2) if codec.width * codec.height <= SMALL_PIXELS else 0
+        codec.thread_type, codec.thread_count = "AUTO", self._threads or min(usual, MOST_THREADS)
         self._display = Display(self._stream, self.name)
         self._format, self._unread = self._container.format.name, True
 

@@ -25,7 +25,7 @@ def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = No
     if rate and not (path and path.is_dir()):
         raise VqlaError("a frame rate is only for a folder of frames, since video has its own; leave it out")
     if path is None:
-        scheme, _, rest = text.strip().partition(":")
+        scheme, _, rest = (f"camera:{text}" if text.isdecimal() else text.strip()).partition(":")
         if (scheme := scheme.lower()) == "camera":
             return LiveSource(Camera(rest))
         if scheme not in SCHEMES:
@@ -45,6 +45,8 @@ def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = No
 def source_path(text: str) -> Path | None:
     """None for an address or a camera."""
     if re.match(r"\s*([a-z][a-z0-9+]+://|camera:)", text, re.IGNORECASE):
+        return None
+    if text.isdecimal() and not Path(text).exists():
         return None
     if not text:
         raise VqlaError("the source is empty; give a recording, a folder, a camera or an address")

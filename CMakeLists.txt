@@ -14,7 +14,7 @@ list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps $ENV{CONDA_PREFIX})
 find_package(onnxruntime 1.24 CONFIG QUIET)
 find_package(nlohmann_json 3.11 CONFIG QUIET)
 if(NOT onnxruntime_FOUND OR NOT nlohmann_json_FOUND)
-  message(FATAL_ERROR "vqla needs ONNX Runtime 1.24 or later and nlohmann_json. Name yours in CMAKE_PREFIX_PATH, or run:\n"
+  message(FATAL_ERROR "vqla needs ONNX Runtime 1.24 or later and nlohmann_json. Set CMAKE_PREFIX_PATH, or run:\n"
                       "  micromamba create -y -p ./.deps -c conda-forge 'onnxruntime-cpp=*=*cpu' nlohmann_json")
 endif()
 

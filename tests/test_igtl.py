@@ -3,22 +3,22 @@
 import json
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from pyigtl import ImageMessage, MessageBase, StringMessage, TransformMessage
+from pyigtl import StringMessage, TransformMessage
 
+from igtl_support import LibraryPeer, next_result, next_string, packed, running, wait_for
 from puppets import table_model
-from support import CLIP, ROOT, command, refused
+from support import CLIP, ROOT, refused
 from vqla import Question, QuestionError, VqlaError
 from vqla.igtl import messages
 from vqla.igtl.server import MAX_PEERS
@@ -27,43 +27,6 @@ HEADERS = Path("/usr/include/openigtlink")
 IMAGE = CLIP.draw(80)[0]
 SMALL = np.ascontiguousarray(IMAGE[::6, ::6])
 QUESTIONS = ["Where is the hook located?", "Where is the grasper located?", "Where is the scissors located?"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
-class Service:
-    def __init__(self, process, log):
-        self.process, self.log = process, log
-
-    def logged(self, pattern):
-        return wait_for(lambda: re.search(pattern, self.log.read_text()) or self.process.poll())
-
-    @property
-    def port(self):
-        return int(self.logged(r"Listening on 127.0.0.1:(\d+)")[1])
-
-    def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
-
-
-@contextmanager
-def running(folder, *args, model="drawings"):
-    """It must end quietly on Ctrl-C, whatever its peers are doing."""
-    with (log := folder / "igtl.log").open("w") as file:
-        words = command("vqla", "igtl", "--model", model, "--backend=openvino", "--threads=1", *args)
-        process = subprocess.Popen(words, stderr=file)
-    try:
-        yield Service(process, log)
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 0 and "Traceback" not in log.read_text(), log.read_text()
-    finally:
-        process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -88,27 +51,6 @@ def peer_program(tmp_path_factory):
     return path
 
 
-class LibraryPeer:
-    def __init__(self, process, file):
-        self.process, self.file = process, file
-
-    def __call__(self, *words):
-        print(*words, file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def send(self, image, seconds, fraction=0, repeats=1, device="Endoscope", how="send"):
-        image.tofile(self.file)
-        assert self(how, self.file, image.shape[1], image.shape[0], device, seconds, fraction, repeats)
-
-    def reply(self):
-        """One frame's messages by device, which must all have the same `stamp`."""
-        found = {}
-        while "vqla" not in found:
-            device, stamp, found[device] = self("receive")
-            assert found.setdefault("stamp", stamp) == stamp
-        return found | {"vqla": json.loads(found["vqla"])}
-
-
 @pytest.fixture
 def peer(peer_program, tmp_path):
     """Makes a peer, which connects to `service` if one is given."""
@@ -124,35 +66,6 @@ def peer(peer_program, tmp_path):
     for process in processes:
         process.kill()
         process.communicate()
-
-
-def packed(image, device="Endoscope", timestamp=5, **attributes):
-    message = ImageMessage(image, device_name=device, timestamp=timestamp)
-    vars(message).update(attributes)
-    return message.pack()
-
-
-def next_string(connection):
-    def read(size):
-        data = b""
-        while len(data) < size:
-            part = connection.recv(size - len(data))
-            assert part, "the connection was closed"
-            data += part
-        return data
-
-    while True:
-        header = MessageBase.parse_header(read(58))
-        body = read(header["body_size"])
-        if header["message_type"] == "STRING":
-            (message := StringMessage()).unpack(header, body)
-            return message
-
-
-def next_result(connection):
-    message = next_string(connection)
-    assert message.device_name == "vqla", message.string
-    return json.loads(message.string)
 
 
 def test_the_library_reads_answers_outlines_and_centres_with_the_frames_own_timestamp(service, peer, expected):
@@ -335,3 +248,9 @@ def test_the_example_client_prints_the_answers(service, expected, tmp_path):
     script = [sys.executable, ROOT / "examples/igtl_client.py", tmp_path / "frame.png", str(service.port)]
     lines = [f"{answer['question']} {answer['answer']} {answer['box_xyxy']}" for answer in expected]
     assert subprocess.check_output(script, text=True, timeout=120).splitlines() == ["ok", *lines]
+
+
+def test_the_benchmark_times_both_sizes():
+    script = [sys.executable, ROOT / "benchmarks/igtl.py", "--model=drawings", "--frames=3", "--json"]
+    rows = json.loads(subprocess.check_output(script, timeout=120))
+    assert len(rows) == 2 and all(0 < row["median_ms"] <= row["p99_ms"] for row in rows.values())

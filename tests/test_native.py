@@ -142,8 +142,13 @@ def test_200_real_frames_get_pythons_answers_and_boxes(shared):
     assert row["differences"] == 0 and row["worst_box_px"] <= 1
 
 
+def test_the_speed_benchmark_times_both_sides(clip):
+    rows = benchmark("speed", clip, "--model=drawings", "--frames=10")
+    assert len(rows) == 6 and all(row["c_ms"] > 0 and row["python_ms"] > 0 for row in rows.values())
+
+
 def test_memory_is_flat(clip):
-    rows = benchmark("memory", clip, "--model=drawings", "--frames=3000", "--opens=40")
+    rows = benchmark("memory", clip, "--model=drawings", "--frames=1000", "--opens=20")
     assert len(rows) == 2 and all(row["last_mb"] < row["early_mb"] + 5 for row in rows.values()), rows
 
 

@@ -36,8 +36,8 @@ uint8_t byte_of_sum(int sum) { return std::min((sum + HALF) >> PILLOW_BITS, 255)
 template <int Channels>
 struct Group {
     explicit Group(const vqla_channel *channels) : stride(channels->row_stride), step(channels->pixel_stride) {
-        const auto [lowest, highest] = std::minmax_element(
-            channels, channels + Channels, [](const auto &one, const auto &other) { return one.address < other.address; });
+        const auto by_address = [](const auto &one, const auto &other) { return one.address < other.address; };
+        const auto [lowest, highest] = std::minmax_element(channels, channels + Channels, by_address);
         start = reinterpret_cast<const uint8_t *>(lowest->address);
         row_bytes = (channels->width - 1) * step + highest->address - lowest->address + 1;
         for (int index = 0; index < Channels; index++) offsets[index] = channels[index].address - lowest->address;
@@ -83,7 +83,8 @@ void linear(const Group<Channels> group, const Axis &across, const Axis &down, u
     for (int index = 0; index < Channels; index++) first[index] = row.data() + group.offsets[index];
     size_t pixel = 0;
     for (const vqla_taps &rows : down.taps) {
-        const uint8_t *upper = group.start + rows.first * group.stride, *lower = group.start + rows.second * group.stride;
+        const uint8_t *upper = group.start + rows.first * group.stride;
+        const uint8_t *lower = group.start + rows.second * group.stride;
         mix_rows(upper, lower, rows.weight, group.row_bytes, row.data());
         if (Channels == 3) {
             mix_rgb(row.data(), group.step, group.offsets[0] != 0, across.taps, output + 3 * pixel);

@@ -51,7 +51,8 @@ size_t choose_answer(const float *probabilities, size_t count, size_t not_visibl
     if (not_visible < count && probabilities[not_visible] > 0.5f) return not_visible;
     size_t best = 0;
     for (size_t number = 1; number < count; number++)
-        if (number != not_visible && (best == not_visible || probabilities[number] > probabilities[best])) best = number;
+        if (number != not_visible && (best == not_visible || probabilities[number] > probabilities[best]))
+            best = number;
     return best;
 }
 
@@ -86,8 +87,8 @@ void Session::run() {
 
 vqla_result Session::answer(const vqla_frame &frame, vqla_answer *answers, size_t capacity) {
     if (capacity < rows_.size())
-        throw Failure(VQLA_ERROR_ARGUMENT,
-                      "there is room for " + to_string(capacity) + " answers; make room for " + to_string(rows_.size()));
+        throw Failure(VQLA_ERROR_ARGUMENT, "there is room for " + to_string(capacity) + " answers; make room for " +
+                                               to_string(rows_.size()));
     const Source source = checked_source(frame);
     const std::lock_guard lock(turn_);
     resizer_.prepare(source, picture_.data());

@@ -133,7 +133,8 @@ VQLA_INLINE unsigned char vqla_line_peak(const vqla_channel *rgb, long long line
     long long length = is_row ? rgb->width : rgb->height, step = length > samples ? length / samples : 1;
     for (long long at = step / 2; at < length; at += step) {
         long long x = is_row ? at : line - rgb->height, y = is_row ? line : at;
-        int grey = 9798 * vqla_sample(rgb, x, y) + 19235 * vqla_sample(rgb + 1, x, y) + 3735 * vqla_sample(rgb + 2, x, y);
+        int grey = 9798 * vqla_sample(rgb, x, y) + 19235 * vqla_sample(rgb + 1, x, y) +
+                   3735 * vqla_sample(rgb + 2, x, y);
         if (grey > peak) peak = grey;
     }
     return (unsigned char)((peak + 16384) >> 15);

@@ -15,6 +15,8 @@ TICK_S = 0.2  # the longest that a thread blocks before it looks around
 LAST_WORDS_S = 2.0  # how long what is still unsent may hold up the closing
 MAX_IMAGE_BODY = 4 * MAX_PIXELS + 2**20
 SEND_BUFFER = 16384  # what a peer has not read grows stale, so little of it is kept
+# A computer that vanishes from the network is noticed in ten seconds, where the default is two hours.
+KEEP_ALIVE = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 
 
 class Peer:
@@ -25,6 +27,8 @@ class Peer:
         connection.settimeout(TICK_S)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        for option in KEEP_ALIVE.keys() & vars(socket):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEP_ALIVE[option])
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self._changed = threading.Condition()
         self._unsent: dict[str, bytes] = {}

@@ -17,8 +17,9 @@ from operations import LENGTH_S, RATE, damaged, write_operation, write_paused
 from servers import serving
 from support import refused
 from videos import write_video
-from vqla import VideoSession
+from vqla import VideoSession, VqlaError
 from vqla.frames import YuvFrame, frame_from_array
+from vqla.replay import picked_file
 from vqla.replay import recording as recording_module
 from vqla.replay.pictures import jpeg_of
 from vqla.replay.recording import Recording, frames_from
@@ -158,6 +159,20 @@ def test_a_scan_that_fails_says_why(engine, tmp_path):
     while not recording.error and time.monotonic() < deadline:
         time.sleep(0.02)
     assert "no such file" in recording.error and recording.scanned == 0
+
+
+def test_a_picked_file_that_goes_away_is_an_error_and_not_its_end(operation, monkeypatch, capfd):
+    monkeypatch.setattr(picked_file, "BLOCK_BYTES", 4096)
+    data = bytearray(operation.read_bytes())
+    picked = picked_file.PickedFile(
+        "a.mp4", len(data), lambda it: picked.receive(it["id"].to_bytes(4) + data[it["offset"] :][: it["size"]])
+    )
+    with picked.open_reader() as reader:
+        assert len(list(reader.frames(11, 12))) == RATE
+        data.clear()
+        with pytest.raises(VqlaError, match="moved or changed"):
+            list(frames_from(reader, 6, None))
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("matrix", ["bt601", "bt709", "bt2020"])

@@ -39,17 +39,26 @@ class Playback:
 
     def close(self) -> None:
         self.recording.leave()
-        self._thread.submit(lambda: self._reader and self._reader.close())
+        self._thread.submit(self._close_reader)
         self._thread.shutdown(wait=False)
 
     def _messages(self, epoch: int, time_s: float, every_s: float | None) -> Generator[bytes, None, None]:
         recording, start_s = self.recording, self.recording.journal.start_s
         self._reader = self._reader or recording.open_reader()
         self._video.reset()
-        for frame, frame_s in frames_from(self._reader, start_s + time_s, every_s):
-            recording.playhead_s = frame_s
-            result = self._video.answer(frame, frame_s)
-            yield frame_message(frame, result, epoch=epoch, time_s=round(frame_s - start_s, 6))
+        try:
+            for frame, frame_s in frames_from(self._reader, start_s + time_s, every_s):
+                recording.playhead_s = frame_s
+                result = self._video.answer(frame, frame_s)
+                yield frame_message(frame, result, epoch=epoch, time_s=round(frame_s - start_s, 6))
+        except Exception:
+            self._close_reader()  # the next seek starts afresh
+            raise
+
+    def _close_reader(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader = None
 
 
 async def relay(live: Live, send: Send, wanted: asyncio.Semaphore) -> None:

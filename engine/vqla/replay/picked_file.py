@@ -52,6 +52,7 @@ class PickedFile:
 class _Cursor(io.RawIOBase):
     def __init__(self, file: PickedFile) -> None:
         self.name, self._file, self._position = file.name, file, 0
+        self._failed = False
 
     def readable(self) -> bool:
         return True
@@ -64,10 +65,14 @@ class _Cursor(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._file.size:
+        if self._failed or self._position >= self._file.size:
             return 0
         number, start = divmod(self._position, BLOCK_BYTES)
-        part = memoryview(self._file.block(number))[start : start + len(buffer)]
+        try:
+            part = memoryview(self._file.block(number))[start : start + len(buffer)]
+        except VqlaError:
+            self._failed = True  # FFmpeg may read on, and PyAV prints every error but the last
+            raise
         buffer[: len(part)] = part
         self._position += len(part)
         return len(part)

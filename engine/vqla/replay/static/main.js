@@ -21,6 +21,7 @@ const pace = { passed: 0, played: 0 };
 const stage = new Stage($("picture"), (shown) => (trouble ? [] : questions.tags(shown)));
 const player = new Player(link, {
   show(shown, bitmap) {
+    if (!frame) questions.offer(shown.answers);
     frame = shown;
     if (source.live) $("waiting").hidden = true;
     if (source.live) watchSignal();
@@ -72,7 +73,7 @@ onCurrent("failed", ({ message }) => {
 onCurrent("timeline", (message) => {
   timeline.receive(message);
   const { scanned, error } = message;
-  setText($("progress"), source.live ? "" : scanned < 1 ? `Scanned ${Math.floor(scanned * 100)}%` : "Fully scanned");
+  setText($("progress"), source.live ? "" : scanned < 1 ? `Scanned ${(scanned * 100).toFixed(1)}%` : "Fully scanned");
   $("progress").dataset.share = scanned;
   if (error) remark(`The timeline stopped: ${error}`, Infinity);
   refresh();

@@ -3,6 +3,7 @@
 import { $, element, setText } from "./dom.js";
 
 const SAME_BOX_SHARE = 0.05; // of the frame's width
+const STARTERS = 4;
 
 export class Questions {
   #link;
@@ -20,11 +21,18 @@ export class Questions {
     $("question").oninput = $("question").onclick = () => this.#suggest();
     $("question").onblur = () => this.#list([]);
     $("question").onkeydown = (event) => this.#choose(event);
-    const kinds = new Set(model.questions.map(({ kind }) => kind));
-    [...kinds].slice(0, 4).forEach((kind) => {
-      const number = model.questions.findIndex((question) => question.kind === kind);
-      $("starters").append(element("button", { onclick: () => this.add(number) }, model.questions[number].text));
-    });
+    this.offer([]);
+  }
+
+  // Questions to start with: of as many kinds as can be, and about tools that these answers have in view.
+  offer(answers) {
+    const { questions } = this.#model;
+    const inView = (number) => Number(Boolean(answers[number]) && answers[number].answer !== questions[number].absent);
+    const numbers = [...questions.keys()].sort((a, b) => inView(b) - inView(a));
+    const firsts = numbers.filter((a) => a === numbers.find((b) => questions[b].kind === questions[a].kind));
+    const button = (number) => element("button", { onclick: () => this.add(number) }, questions[number].text);
+    const offered = [...new Set([...firsts, ...numbers])].slice(0, STARTERS).map(button);
+    $("starters").replaceChildren($("starters").firstElementChild, ...offered);
   }
 
   get asked() {
@@ -106,8 +114,8 @@ export class Questions {
     $("refusal").hidden = true;
     const typed = words($("question").value);
     const scores = this.#model.questions.map(({ text, synonyms }) => {
-      const known = words([text, ...synonyms].join(" "));
-      return typed.filter((word) => known.some((other) => other.startsWith(word))).length;
+      const found = (known) => typed.filter((word) => words(known).some((other) => other.startsWith(word))).length;
+      return 2 * found([text, ...synonyms].join(" ")) + found(text); // a tool's own name comes before another's synonym
     });
     const best = Math.max(...scores, typed.length ? 1 : 0);
     this.#list([...scores.keys()].filter((number) => scores[number] === best && !this.#cards.has(number)));

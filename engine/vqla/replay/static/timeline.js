@@ -159,7 +159,7 @@ export class Timeline {
     const heading = (lane) => (lane.kind === "unseen" ? "could not see" : lane.name);
     $("lane-names").replaceChildren(...this.#lanes.map((lane) => item(this.#questionOf(lane)?.colour, heading(lane))));
     const legend = new Map();
-    for (const lane of this.#lanes.filter(({ kind }) => kind === "tool" || kind === "unseen")) {
+    for (const lane of this.#lanes.filter(({ kind }) => kind !== "answer")) {
       for (const label of new Set(lane.intervals.map((interval) => interval[2]).filter(Boolean))) {
         legend.set(this.#model.unseen[label]?.title.toLowerCase() ?? label, this.#colour(lane, label));
       }

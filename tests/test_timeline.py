@@ -4,10 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from PIL import ImageColor
 
+from vqla.archive.chart import draw_chart
 from vqla.description import NOT_VISIBLE, Question
 from vqla.results import Answer, Result
 from vqla.timeline.lanes import Lane, answer_lane, overview, overview_questions, tools_of
+from vqla.timeline.legend import IN_VIEW
 from vqla.timeline.samples import DAMAGED, Packer, Timeline
 from vqla.timeline.tables import total_rows, write_csv
 
@@ -129,6 +132,17 @@ def test_thinning_keeps_the_time_covered_in_few_intervals(seed):
     long = {(start, label) for start, end, label in lane if end - start > edges[-1] / 100}
     assert long
     assert long <= {(start, label) for start, _, label in thin}
+
+
+def test_the_picture_of_a_long_recording_does_not_blow_up_brief_visits():
+    def painted(length_s):
+        starts = np.arange(0, 10800, 5.0)
+        hook = Lane("tool", "hook", ("",), starts, starts + length_s, np.zeros(len(starts), int))
+        unseen = Lane("unseen", "unseen", (), np.zeros(0), np.zeros(0), np.zeros(0, int))
+        picture = np.asarray(draw_chart("a", "b", [hook, unseen], QUESTIONS, 10800))
+        return (picture == ImageColor.getrgb(IN_VIEW)).all(axis=2).sum()
+
+    assert painted(1.5) / painted(5) == pytest.approx(0.3, abs=0.05)
 
 
 def test_presence_comes_from_the_best_question_that_can_tell_absence():

@@ -1,9 +1,11 @@
 """Draws a recording's lanes as a picture. It holds no frame of the recording."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vqla.description import Question
@@ -58,9 +60,14 @@ class _Chart:
             for x in range(left + -left % 6, right, 6):
                 self._pen.line((x, top, x, top + BAR), "#c3cad4", 2)
         for left, right, label in self._bars(lane):
-            self._pen.rectangle((left, top, right - 1, top + BAR), self._colours[lane.kind][label])
+            self._pen.rectangle((left, top, max(left, right - 1), top + BAR), self._colours[lane.kind][label])
             if _font(18).getlength(label) + 16 < right - left:
                 self._text(left + 8, middle, label, 18, "white" if lane.kind == "unseen" else INK)
+        # Where a column stands for more time than the intervals in it, its height is their share.
+        shares = lane.coverage(np.linspace(0, self._length_s, self._right - self._left + 1))
+        for column in np.flatnonzero((shares > 0) & (shares < 0.95)).tolist():
+            x = self._left + column
+            self._pen.line((x, top, x, top + round(BAR * min(0.8, 1 - shares[column]))), TRACK)
         seconds = float((lane.ends - lane.starts).sum())
         if lane.kind in ("tool", "unseen"):
             self._text(WIDTH - MARGIN - 72, middle, clock(seconds), 20, INK if seconds else FAINT, "rm")
@@ -71,7 +78,7 @@ class _Chart:
         length_s = self._length_s
         tick = next((tick for tick in TICKS_S if length_s / tick <= 14), int(length_s / 36000 + 1) * 3600)
         for seconds in range(0, int(length_s) + 1, tick):
-            x = self._x(seconds)
+            x = round(self._x(seconds))
             self._pen.line((x, self._bottom - 6, x, self._bottom + 4), FAINT)
             self._text(x, self._bottom + 22, clock(seconds), 18, FAINT, "mm")
 
@@ -95,10 +102,10 @@ class _Chart:
 
     def _bars(self, lane: Lane) -> list[tuple[int, int, str]]:
         thinned = lane.thinned(0, self._length_s, self._right - self._left)
-        return [(self._x(start), max(self._x(end), self._x(start) + 1), label) for start, end, label in thinned]
+        return [(int(self._x(start)), math.ceil(self._x(end)), label) for start, end, label in thinned]
 
-    def _x(self, time_s: float) -> int:
-        return self._left + round(time_s / self._length_s * (self._right - self._left))
+    def _x(self, time_s: float) -> float:
+        return self._left + time_s / self._length_s * (self._right - self._left)
 
     def _text(self, x: int, y: int, text: str, size: int, colour: str = INK, anchor: str = "lm") -> None:
         self._pen.text((x, y), _plain(text), colour, _font(size), anchor=anchor)

@@ -34,7 +34,7 @@ class Library:
         self._ids = count()
 
     def add(self, text: str, realtime: bool) -> None:
-        """A source that is named is opened now, so that a mistake is told at the command line."""
+        """A source that is named is opened now, so that a mistake is told at the command line and the page is quick."""
         if Path(text).is_dir() and (found := recordings_in(Path(text))):
             self._entries += [(str(path.relative_to(text)), str(path.absolute())) for path in found]
             return
@@ -49,6 +49,7 @@ class Library:
             source.close()
             name = Path(text).resolve().name
             self._entries.append((text if name in dict(self._entries) else name, str(path)))
+            self.source(len(self._entries) - 1)
 
     def close(self) -> None:
         self._closing.close()

@@ -56,7 +56,7 @@ class Recording:
 
     def _scan_in_background(self) -> None:
         if sys.platform == "linux":  # where this holds for one thread and those that it starts
-            os.nice(5)
+            os.nice(10)
         try:
             with self.open_reader(threads=decoding_threads(1)) as reader:
                 while gap := self._claim_gap():

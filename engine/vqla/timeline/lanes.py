@@ -38,6 +38,12 @@ class Lane:
         labels = (self.labels[value] for value in self.values.tolist())
         return zip(self.starts.tolist(), self.ends.tolist(), labels, strict=True)
 
+    def coverage(self, times: np.ndarray) -> np.ndarray:
+        """The share that intervals take of each stretch between two of these times."""
+        corners = np.column_stack([self.starts, self.ends]).ravel()
+        so_far = np.append(0, np.cumsum(self.ends - self.starts)).repeat(2)[1:-1]
+        return np.diff(np.interp(times, np.append(0, corners), np.append(0, so_far))) / np.diff(times)
+
     def thinned(self, start_s: float, end_s: float, columns: int) -> "Lane":
         """The part to draw in that many columns. Intervals within one column become one, as long as all together."""
         shown = (self.ends > start_s) & (self.starts < end_s)

@@ -178,7 +178,7 @@ export class Timeline {
     const bars = (lane) =>
       lane.intervals.map(([from, to, label]) => {
         const left = Math.max(0, (from - start) * scale);
-        return [left, Math.max(0.6, (Math.min(to, end) - start) * scale - left), label, to > start];
+        return [left, Math.max(0.25, (Math.min(to, end) - start) * scale - left), label, to > start];
       }).filter((bar) => bar[3]);
     const stripes = context.createPattern(STRIPES, "repeat");
     const unseen = this.#lanes.length ? bars(this.#lanes.at(-1)) : [];

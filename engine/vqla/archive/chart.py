@@ -65,7 +65,8 @@ class _Chart:
                 self._text(left + 8, middle, label, 18, "white" if lane.kind == "unseen" else INK)
         # Where a column stands for more time than the intervals in it, its height is their share.
         shares = lane.coverage(np.linspace(0, self._length_s, self._right - self._left + 1))
-        for column in np.flatnonzero((shares > 0) & (shares < 0.95)).tolist():
+        near_full = np.convolve(shares > 0.95, [True] * 3, "same")  # the ends of a long bar stay square
+        for column in np.flatnonzero((shares > 0) & ~near_full).tolist():
             x = self._left + column
             self._pen.line((x, top, x, top + round(BAR * min(0.8, 1 - shares[column]))), TRACK)
         seconds = float((lane.ends - lane.starts).sum())

@@ -73,6 +73,16 @@ class Checkpoint:
             save_file(weights, scratch, metadata)
             scratch.chmod(mode)  # safetensors makes its files unreadable to other users
 
+    def start_from(self, name_or_path: str) -> None:
+        """Take another checkpoint's weights, but for those whose shapes follow from its questions and answers."""
+        path, own = bundled.resolve(name_or_path, bundled.CHECKPOINT), self.model.state_dict()
+        with _opened(path) as file:
+            theirs = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        fitting = {key: weight for key, weight in theirs.items() if key in own and weight.shape == own[key].shape}
+        if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
+            raise VqlaError(f"{path}: has no {unfit[0]} of this shape; start from the same model and preset")
+        self.model.load_state_dict(fitting, strict=False)
+
     def questioned(self) -> Questioned:
         return Questioned(self.model, self.description, self.text.tokens)
 

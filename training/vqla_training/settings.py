@@ -33,6 +33,7 @@ class Settings:
     precision: str = "no"  # Accelerate's mixed precision
     credits: str = ""
     config: dict[str, Any] = field(default_factory=dict)  # changes to the preset
+    train_on_val: bool = False  # for a last run, once `val` has served its purpose
     augment: bool = True
     augmentation: Augmentation = field(default_factory=Augmentation)
 

@@ -22,6 +22,8 @@ from vqla_training.features import FeatureCache
 from vqla_training.models.contract import Model
 from vqla_training.settings import Settings
 
+MOST_BACKGROUNDS = 600
+
 
 class Trainer:
     """The model being trained, its moving average, and its optimiser."""
@@ -34,15 +36,18 @@ class Trainer:
         settings: Settings,
         workers: int,
         features: FeatureCache | None,
+        backgrounds: Dataset | None,
     ) -> None:
         self.accelerator, self.settings, self.workers = accelerator, settings, workers
         scenes = load_scenes(dataset.split("train"), checkpoint.description.picture)
+        others = backgrounds.required_split("train") if backgrounds else []
+        others = others[:: 1 + len(others) // MOST_BACKGROUNDS]
         follow = dataset.locations_follow_boxes
         self.scenes = TrainingScenes(
             scenes,
             checkpoint.description,
             follow,
-            Augmenter(settings.augmentation, scenes, follow) if settings.augment else None,
+            Augmenter(settings.augmentation, scenes, follow, load_scenes(others, checkpoint.description.picture)) if settings.augment else None,
             settings.seed,
             in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
             # An augmented picture is never the same twice.

@@ -14,7 +14,7 @@ from vqla_training.data.labels import Dataset
 from vqla_training.data.questions import taught_questions
 from vqla_training.features import FeatureCache, weights_hash
 from vqla_training.models import ARCHITECTURES
-from vqla_training.run_folder import RunFolder, Start, run_identity
+from vqla_training.run_folder import RunFolder, Start, frames_hash, run_identity
 from vqla_training.settings import Settings
 from vqla_training.tokens import tokenize
 from vqla_training.trainer import Trainer
@@ -28,6 +28,8 @@ class Resources:
     tokenizer: Path | None = None
     workers: int = 0
     features: Path | None = None  # where frozen features are kept; by default, in the run's folder
+    start_from: str | None = None  # a checkpoint, or a bundled model's name, whose weights the run starts with
+    backgrounds: Dataset | None = None  # other surgery, whose tool-free parts augmentation puts behind the tools
     first_stage: Path | None = None  # its checkpoint, if that is already trained
 
 
@@ -48,6 +50,8 @@ def train(
     accelerator = Accelerator(mixed_precision=settings.precision)
     folder.check(start)
     resources = replace(resources, features=resources.features or folder.features)
+    if settings.train_on_val:
+        dataset = replace(dataset, frames=[replace(frame, split="train") for frame in dataset.split("train") + dataset.split("val")])
     if (earlier := first_stage_settings(settings)) and not resources.first_stage:
         accelerator.print(f"{settings.model} takes its prompts from {earlier.model}, which is trained first.")
         train(dataset, earlier, stage := RunFolder(folder.path / "first-stage"), start, resources)
@@ -58,17 +62,21 @@ def train(
     text = tokenize([question.text for question in questions], resources.tokenizer)
     identity = run_identity(settings, dataset, text, accelerator.num_processes)
     identity["first stage"] = first_stage and weights_hash(first_stage)
+    identity["backgrounds"] = resources.backgrounds and frames_hash(resources.backgrounds.split("train"))
     state = folder.load_state(identity) if start == "resume" else None
 
+    is_fresh = state is None and not resources.start_from
     set_seed(settings.seed)
-    checkpoint = Checkpoint.untrained(settings.model, settings.model_config(), questions, text, state is None)
+    checkpoint = Checkpoint.untrained(settings.model, settings.model_config(), questions, text, is_fresh)
+    if state is None and resources.start_from:
+        checkpoint.start_from(resources.start_from)
     checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
     if first_stage:
         checkpoint.model.take_first_stage(first_stage)
     if state is not None:
         checkpoint.model.load_state_dict(state["model"])  # before its features are computed
     features = FeatureCache.of(resources.features, checkpoint.questioned().to(accelerator.device))
-    trainer = Trainer(accelerator, checkpoint, dataset, settings, resources.workers, features)
+    trainer = Trainer(accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds)
     validation = Validation(dataset, checkpoint.description, settings.protocol != "paper", features)
     accelerator.print(validation.plan)
     history: list[dict[str, Any]] = []

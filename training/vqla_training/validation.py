@@ -23,7 +23,7 @@ class Validation:
     ) -> None:
         self.features = features
         frames, self.questions = dataset.split("val"), description.questions
-        self.scenes = load_scenes(frames, description.picture) if frames else []
+        self.scenes = load_scenes(frames, description.picture)
         self.truth = truth_of(self.scenes, self.questions, dataset)
         locations = [column for column, question in enumerate(self.questions) if question.kind == "location"]
         scorable = [column for row in self.truth for column in locations if len(row[column] or ()) == 1]

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
+from vqla_training.data.appearance import change_appearance, recolour
 from vqla_training.data.scenes import Scene, extent
 from vqla_training.geometry import area
 
 LEAST_VISIBLE_SHARE = 0.2  # of an object; with less in view it counts as gone
 PLACES_TRIED = 8
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -21,36 +25,75 @@ class Augmentation:
     rotation: float = 35.0  # degrees either way
     mirror: float = 0.5  # the chance of each
     upside_down: float = 0.2
-    paste: float = 0.7  # instruments from another frame
+    paste: float = 0.6  # instruments from another frame; each further one is half as likely
+    background: float = 0.1  # a tool-free crop of another frame
     colour: float = 1.0  # strength; 0 is off
 
 
 class Augmenter:
     """`scenes` give the instruments to paste. `movable` says that locations can be worked out from moved boxes."""
 
-    def __init__(self, settings: Augmentation, scenes: Sequence[Scene] = (), movable: bool = True) -> None:
+    def __init__(
+        self, settings: Augmentation, scenes: Sequence[Scene] = (), movable: bool = True, others: Sequence[Scene] = ()
+    ) -> None:
+        """`others` are scenes of other surgery, which only give backgrounds."""
         self._settings, self._movable = settings, movable
+        self._backgrounds = [group for group in (scenes, others) if group]
         by_tool = defaultdict(list)
         for scene in scenes:
-            for tool in dict.fromkeys(scene.tools):
+            for tool in dict.fromkeys(filter(None, scene.tools)):
                 by_tool[tool].append(scene)
-        self._donors = list(by_tool.values())
+        self._donors = list(by_tool.items())
 
     def __call__(self, scene: Scene, rng: np.random.Generator) -> Scene:
-        settings, donors = self._settings, self._donors
+        settings = self._settings
         if self._movable:
-            scene = move(scene, random_transform(scene, settings, rng))
-            if donors and rng.random() < settings.paste:
-                tools = donors[int(rng.integers(len(donors)))]  # rare tools are pasted as often as common ones
-                donor = tools[int(rng.integers(len(tools)))]
-                donor = move(donor, random_transform(donor, settings, rng))
-                if donor.answers:
-                    masked = scene.owners is not None and donor.owners is not None
-                    scene = (paste_pixels if masked else paste_patch)(scene, donor, rng)
+            scene = self._compose(move(scene, random_transform(scene, settings, rng)), rng)
         if settings.colour:
-            picture = recolour(shade(scene.picture, settings.colour, rng), settings.colour, rng)
-            scene = replace(scene, picture=degrade(picture, rng))
+            scene = replace(scene, picture=change_appearance(scene.picture, settings.colour, rng))
         return scene
+
+    def _compose(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        """Mix frames, so that tools cannot be told by their setting or their company."""
+        if not self._donors:
+            return scene
+        if rng.random() < self._settings.background:
+            if background := tool_free_crop(_pick(_pick(self._backgrounds, rng), rng), rng):
+                keeps_tools = scene.owners is not None and scene.answers and rng.random() < 0.6
+                scene = paste_pixels(background, scene, range(len(scene.answers))) if keeps_tools else background
+        chance = self._settings.paste
+        while rng.random() < chance:
+            chance /= 2
+            tool, frames = _pick(self._donors, rng)  # rare tools are pasted as often as common ones
+            donor = _pick(frames, rng)
+            donor = move(donor, random_transform(donor, self._settings, rng))
+            if chosen := [index for index, name in enumerate(donor.tools) if name == tool]:
+                donor = replace(donor, picture=recolour(donor.picture, self._settings.colour / 2, rng))
+                if scene.owners is None or donor.owners is None:
+                    scene = paste_patch(scene, donor, _pick(chosen, rng), rng)
+                else:
+                    chosen = chosen if rng.random() < 0.3 else [_pick(chosen, rng)]
+                    if not any(_hides(donor.boxes[index], scene.boxes, 0.6) for index in chosen):
+                        scene = paste_pixels(scene, donor, chosen)
+        return scene
+
+
+def _pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
+
+
+def tool_free_crop(scene: Scene, rng: np.random.Generator) -> Scene | None:
+    """A part of the picture that holds no labelled tool, enlarged to the whole; None if it finds none."""
+    size = scene.picture.shape[1::-1]
+    for side in np.linspace(0.7, 0.35, 3 * PLACES_TRIED):
+        corner = rng.uniform(0, 1 - side, 2)
+        window = np.hstack([corner, corner + side])
+        left, top, right, bottom = (window * (size * 2)).astype(int)
+        pixels = np.s_[top:bottom, left:right]
+        if not (_hides(window, scene.boxes, 0) if scene.owners is None else scene.owners[pixels].any()):
+            picture = cv2.resize(scene.picture[pixels], size)
+            return Scene(picture, np.zeros((0, 4)), [], {}, np.zeros(picture.shape[:2], np.uint8))
+    return None
 
 
 def random_transform(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
@@ -85,11 +128,9 @@ def move(scene: Scene, transform: np.ndarray) -> Scene:
     return replace(moved, boxes=boxes[kept], answers=[scene.answers[index] for index in kept])
 
 
-def paste_pixels(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
-    """Lay one kind of the donor's instruments over the scene, so that tools cannot be told by their setting."""
+def paste_pixels(scene: Scene, donor: Scene, chosen: Sequence[int]) -> Scene:
+    """Lay some of the donor's instruments over the scene, by their outlines."""
     assert scene.owners is not None and donor.owners is not None
-    kind = donor.answers[rng.integers(len(donor.answers))].keys()
-    chosen = [index for index, known in enumerate(donor.answers) if known.keys() == kind]
     numbers = np.zeros(256, np.uint8)
     numbers[np.add(chosen, 1)] = len(scene.answers) + 1 + np.arange(len(chosen))
     pasted = cv2.LUT(donor.owners, numbers)
@@ -98,15 +139,15 @@ def paste_pixels(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
         scene,
         picture=cv2.blendLinear(donor.picture, scene.picture, opacity, 1 - opacity),
         # What a pasted tool was doing is not true of its new setting.
-        answers=scene.answers + [dict.fromkeys(kind) for _ in chosen],
+        answers=scene.answers + [dict.fromkeys(donor.answers[index]) for index in chosen],
+        scene_answers={},
     )
-    whole = np.append(_pixel_counts(scene.owners, scene), _pixel_counts(donor.owners, donor)[chosen])
+    whole = np.append(_pixel_counts(scene.owners, scene), _pixel_counts(donor.owners, donor)[list(chosen)])
     return _with_owners(combined, np.where(pasted > 0, pasted, scene.owners), whole)
 
 
-def paste_patch(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
+def paste_patch(scene: Scene, donor: Scene, index: int, rng: np.random.Generator) -> Scene:
     """With no masks, fade in one of the donor's boxes and its surroundings, at a place that hides no tool."""
-    index = rng.integers(len(donor.answers))
     box, size = donor.boxes[index], scene.picture.shape[1::-1]
     margin = 0.04 + 0.2 * (box[2:] - box[:2])
     patch = box + np.hstack([-margin, margin])
@@ -129,13 +170,14 @@ def paste_patch(scene: Scene, donor: Scene, rng: np.random.Generator) -> Scene:
         picture=cv2.blendLinear(moved, scene.picture, opacity, 1 - opacity),
         boxes=np.vstack([scene.boxes, box + shift]),
         answers=[*scene.answers, dict.fromkeys(donor.answers[index])],
+        scene_answers={},
         owners=None,
     )
 
 
-def _hides(patch: np.ndarray, boxes: np.ndarray) -> bool:
+def _hides(patch: np.ndarray, boxes: np.ndarray, share: float = 0.3) -> bool:
     covered = np.hstack([boxes[:, :2].clip(patch[:2], patch[2:]), boxes[:, 2:].clip(patch[:2], patch[2:])])
-    return bool((area(covered) > 0.3 * area(boxes)).any())
+    return bool((area(covered) > share * area(boxes)).any())
 
 
 def _pixel_counts(owners: np.ndarray, scene: Scene) -> np.ndarray:
@@ -153,40 +195,3 @@ def _with_owners(scene: Scene, owners: np.ndarray, whole_counts: np.ndarray) -> 
         answers=[scene.answers[index] for index in kept],
         owners=cv2.LUT(owners, numbers),
     )
-
-
-def shade(picture: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Uneven light, as from a scope that is close to one part of the scene and far from another."""
-    if rng.random() < 0.5:
-        return picture
-    gains = np.exp(rng.uniform(-0.9, 0.4, (3, 3, 1)) * strength).repeat(3, axis=2).astype(np.float32)
-    return cv2.multiply(picture, cv2.resize(gains, picture.shape[1::-1]), dtype=cv2.CV_8U)
-
-
-def recolour(picture: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Another camera's white balance, saturation, exposure and gamma, and sometimes a haze of smoke."""
-
-    def factor(spread: float, count: int = 1) -> np.ndarray:
-        return np.exp(rng.uniform(-spread, spread, count) * strength)
-
-    grey = np.tile((0.299, 0.587, 0.114), (3, 1))
-    mixing = grey + factor(0.45) * (np.eye(3) - grey) + rng.normal(0, 0.03 * strength, (3, 3))
-    haze = rng.uniform(0, 0.25 * strength) if rng.random() < 0.2 else 0
-    curve = np.linspace(0, 1, 256) ** factor(0.35) * factor(0.3) * (1 - haze) + haze * 0.6
-    mixed = cv2.transform(picture, np.diag(factor(0.12, 3)) @ mixing)
-    return cv2.LUT(mixed, (curve.clip(0, 1) * 255).round().astype(np.uint8))
-
-
-def degrade(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Blur, or the harsh edges and grain of a large frame resized without antialiasing."""
-    draw = rng.random()
-    if draw < 0.15:
-        return cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.5))
-    if draw < 0.45:
-        amount = rng.uniform(0.3, 1.5)
-        return cv2.addWeighted(picture, 1 + amount, cv2.blur(picture, (3, 3)), -amount, 0)
-    if draw < 0.6:
-        amplitude = int(rng.integers(2, 12))
-        grain = rng.integers(0, 2 * amplitude + 1, picture.shape, np.uint8)
-        return cv2.addWeighted(picture, 1, grain, 1, -amplitude)
-    return picture

@@ -1,6 +1,10 @@
 """Works out the questions and answers that a data set's `train` split can teach."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import combinations, takewhile
+from math import comb
 
 from vqla.description import NOT_VISIBLE, Question
 from vqla.errors import VqlaError
@@ -8,6 +12,9 @@ from vqla_training.data.labels import QUADRANTS, Dataset, Topic, plain_name
 from vqla_training.data.synonyms import synonyms_of
 
 KIND_ORDER = ("location", "state", "target", "phase", "step", "organ")
+YES, NO, NO_TOOLS = "yes", "no", "none"
+MOST_LISTED = 5  # kinds of tool in one answer to "Which tools are visible?"
+MOST_LISTS = 2048  # of one length
 
 
 def taught_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Question, ...]:
@@ -28,7 +35,7 @@ def taught_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Ques
 
     subjects = {topic.subject for topic in answers if topic.subject}
     every_answer = tuple(sorted(set().union(*answers.values())))
-    return tuple(
+    questions = tuple(
         Question(
             text=dataset.wording[topic],
             kind=topic.kind,
@@ -41,6 +48,30 @@ def taught_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Ques
         )
         for topic in sorted(answers, key=lambda topic: (KIND_ORDER.index(topic.kind), topic.subject or ""))
     )
+    return questions if as_in_papers else questions + _presence_questions(questions)
+
+
+def _presence_questions(questions: tuple[Question, ...]) -> tuple[Question, ...]:
+    """These need no labels of their own: a tool is visible where it has a location."""
+    located = [question for question in questions if question.kind == "location"]
+    tools = [str(question.subject) for question in located]
+    each = [
+        replace(question, text=f"Is the {tool} visible?", kind="presence", answers=(YES, NO), absent=NO)
+        for tool, question in zip(tools, located, strict=True)
+    ]
+    sizes = list(takewhile(lambda size: comb(len(tools), size) <= MOST_LISTS, range(MOST_LISTED + 1)))
+    lists = tuple(tool_list(some) for size in sizes for some in combinations(tools, size))
+    # With so many tools that not even three can be listed, a list would often be wrong.
+    which = [Question("Which tools are visible?", "tools", answers=lists, has_box=False)] if tools and 3 in sizes else []
+    return (*each, *which)
+
+
+def tool_list(tools: Iterable[str | None]) -> str:
+    return ", ".join(sorted(set(filter(None, tools)))) or NO_TOOLS
+
+
+def tools_in_answer(answer: str) -> list[str]:
+    return answer.split(", ")
 
 
 def all_answers(questions: tuple[Question, ...]) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from vqla.frames import PackedFrame, frame_from_array
 from vqla.images import read_image
 from vqla.picture import PictureSpec, prepare
 from vqla_training.data.labels import LabelledFrame, Topic, quadrant
+from vqla_training.data.questions import YES, tool_list
 from vqla_training.geometry import iou
 
 
@@ -41,6 +42,11 @@ class Scene:
 
     def facts(self, question: Question, locations_follow_boxes: bool) -> list[Fact] | None:
         """The right replies: none if the tool is absent, and None if the labels do not say."""
+        if question.kind == "tools":
+            return [Fact(tool_list(self.tools), None)]
+        if question.kind == "presence":
+            located = self.facts(replace(question, kind="location"), False)
+            return located and [Fact(YES, fact.box) for fact in located]
         topic = Topic(question.kind, question.subject)
         if topic in self.scene_answers:
             return [Fact(self.scene_answers[topic], None)]
@@ -79,6 +85,8 @@ def load_scenes(
 
     `change` alters a frame's pixels first, at its own size and inside its borders.
     """
+    if not frames:
+        return []
     with tempfile.TemporaryFile() as file:
         pictures = np.memmap(file, np.uint8, "w+", shape=(len(frames), spec.height, spec.width, 3))
     scenes = []

@@ -31,6 +31,7 @@ class Prediction(NamedTuple):
     logits: Tensor  # [B, Q, A]
     boxes: Tensor  # [B, Q, 4], xyxy in 0..1
     details: Any = None  # whatever else the model's own loss needs
+    surgery: Tensor | None = None  # logits [B], from a model that can tell surgery from other pictures
 
 
 class Model(nn.Module, ABC):

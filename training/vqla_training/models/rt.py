@@ -1,4 +1,4 @@
-"""vqla-rt: a question picks out places on a stride-16 map, and the box and the answer are read there."""
+"""vqla-rt: each place on a stride-16 map says whether a tool is there, and which; a question reads its tool's."""
 
 from typing import NamedTuple
 
@@ -6,30 +6,33 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vqla.description import NOT_VISIBLE
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
+from vqla_training.data.questions import tools_in_answer
 from vqla_training.geometry import iou
 from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Syllabus
-from vqla_training.models.rt_loss import Places, place_loss
-from vqla_training.models.rt_trunk import STRIDE, Config, Trunk
+from vqla_training.models.rt_loss import Evidence, place_loss
+from vqla_training.models.rt_trunk import CUES, STRIDE, Config, Maps, Trunk, standardise
 
-FILTERS = 5  # a question's filters: one for how well a place fits, and four for the sides of its box
 POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
-
-
-class Features(NamedTuple):
-    places: Tensor  # [B, P, C]
-    scene: Tensor  # [B, C]
-
+IMPOSSIBLE = -1e4
 
 PRESETS = {
     "full": Config(),
     "compact": Config(),
-    "tiny": Config(
-        "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
-    ),
+    "tiny": Config("test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0),
 }
+
+
+class Asked(NamedTuple):
+    """The parts of the encoded questions. T is the number of things that can be found."""
+
+    side_filters: Tensor  # [Q, 4 * C]: its box may not be the tool's own
+    meaning: Tensor  # [Q, C]
+    thing: Tensor  # [Q, T]: one-hot, or zeros for a question about the whole scene
+    absent: Tensor  # [Q, A]: one-hot for its answer when the tool is not there
+    lists_tools: Tensor  # [Q, 1]
+    sharpness: Tensor  # [Q, 1]
 
 
 class VqlaRt(Model):
@@ -38,76 +41,106 @@ class VqlaRt(Model):
 
     def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
         super().__init__()
-        self.config = config
-        self.not_visible = syllabus.answers.index(NOT_VISIBLE) if NOT_VISIBLE in syllabus.answers else None
-        self.picture = PictureSpec(config.height, config.width, "linear")
-        channels = config.channels
+        self.config, self.picture = config, PictureSpec(config.height, config.width, "linear")
+        channels, answers = config.channels, len(syllabus.answers)
+        things = self._tabulate(syllabus)
+        self._parts = [4 * channels, channels, things, answers, 1, 1]
         self.trunk = Trunk(config, pretrained)
-        # Summing over words makes the questions about one tool look in the same places.
-        self.words = nn.EmbeddingBag(syllabus.words, (FILTERS + 1) * channels, mode="sum", padding_idx=PAD_TOKEN)
+        self.words = nn.EmbeddingBag(syllabus.words, 5 * channels, mode="sum", padding_idx=PAD_TOKEN)
+        # For each place: four sides of a box, whether it is a tool's centre, whether it is on a tool, and which.
+        self.read_place = nn.Linear(channels, 6 + things)
         nn.init.normal_(self.words.weight, std=0.02)
-        self.side_filters = nn.Linear(channels, 4)
-        nn.init.normal_(self.side_filters.weight, std=0.01)
-        nn.init.constant_(self.side_filters.bias, -1.5)
-        self.fit_bias = nn.Parameter(torch.tensor(-4.0))
+        nn.init.normal_(self.read_place.weight, std=0.01)
+        self.read_place.bias.data = torch.tensor([-1.5] * 4 + [-3.0, -1.0] + [0.0] * things)
         self.presence = nn.Parameter(torch.tensor([2.0, 1.0]))  # scale and shift of the best fit
         self.read_features = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * channels, channels))
         self.read_position = nn.Linear(2 * len(POSITION_FREQUENCIES), channels)
-        self.classifier = nn.Sequential(
-            nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, len(syllabus.answers))
-        )
+        self.read_company = nn.Linear(things, channels)
+        self.classifier = nn.Sequential(nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, answers))
+        self.is_surgery = nn.Linear(CUES, 1).requires_grad_(False)  # says yes to all until it is fitted
+        nn.init.zeros_(self.is_surgery.weight)
+        nn.init.constant_(self.is_surgery.bias, 10)
         rows, columns = config.height // STRIDE, config.width // STRIDE
         centres = torch.cartesian_prod((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns)
         self.centres = nn.Buffer(centres.flip(1), persistent=False)  # [P, 2], x then y
         self.frequencies = nn.Buffer(torch.tensor(POSITION_FREQUENCIES), persistent=False)
 
+    def _tabulate(self, syllabus: Syllabus) -> int:
+        """Note what each question is about, and return the number of things to find."""
+        questions, answers = syllabus.questions, syllabus.answers
+        about = [question.subject or (question.kind if question.has_box else None) for question in questions]
+        things = list(dict.fromkeys(filter(None, about))) or ["nothing"]
+        facts = [
+            [
+                *(name == thing for thing in things),
+                *(answer == question.absent and answer in question.answers for answer in answers),
+                question.kind == "tools",
+                self.config.sharpness.get(question.kind, 1.0),
+            ]
+            for name, question in zip(about, questions, strict=True)
+        ]
+        members = [[thing in tools_in_answer(answer) for answer in answers] for thing in things]
+        self.taught = nn.Buffer(torch.tensor(syllabus.tokens), persistent=False)
+        self.facts = nn.Buffer(torch.tensor(facts).float(), persistent=False)
+        self.members = nn.Buffer(torch.tensor(members).float(), persistent=False)  # [T, A]
+        self.only_presence = nn.Buffer(torch.tensor([[q.kind == "presence"] for q in questions]), persistent=False)
+        return len(things)
+
     def encode_questions(self, tokens: Tensor) -> Tensor:
-        return self.words(tokens)
+        rows = (tokens[:, None] == self.taught).all(-1).int().argmax(-1)
+        return torch.cat([self.words(tokens), self.facts[rows]], dim=1)
 
-    def see(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        return self.trunk(frames)
+    def see(self, frames: Tensor) -> Maps:
+        return self.trunk(standardise(frames))
 
-    def answer(self, seen: tuple[Tensor, Tensor], encoded: Tensor, allowed: Tensor) -> Prediction:
-        fine, coarse = seen
-        with torch.autocast(fine.device.type, enabled=False):  # boxes need more than 8 bits
-            features = Features(fine.flatten(2).transpose(1, 2).float(), coarse.float().mean((2, 3)))
-            filters, meaning = encoded.split([FILTERS * self.config.channels, self.config.channels], dim=1)
-            places = self._search(features, filters)
-            weights = self._around_best(places)  # [B, Q, P]
-            boxes = (weights[:, :, None] @ places.boxes)[:, :, 0].clamp(0, 1)
-            logits = self._answer(features, weights.detach(), boxes.detach(), meaning) + allowed
-            presence = places.fit.amax(-1) * self.presence[0] + self.presence[1]
-            return Prediction(self._with_not_visible(logits, presence, allowed), boxes, (places, presence))
+    def answer(self, seen: Maps, encoded: Tensor, allowed: Tensor) -> Prediction:
+        with torch.autocast(allowed.device.type, enabled=False):  # boxes need more than 8 bits
+            asked = Asked(*encoded.split(self._parts, dim=1))
+            places, scene = seen.fine.flatten(2).transpose(1, 2).float(), seen.coarse.float().mean((2, 3))
+            evidence = self._search(places, asked)
+            weights = _around_best(asked.thing @ evidence.fit, evidence.boxes)  # [B, Q, P]
+            boxes = (weights[:, :, None] @ evidence.boxes)[:, :, 0].clamp(0, 1)
+            local = weights.detach() @ places
+            logits = self._read_answer(local, scene, boxes.detach(), evidence.presence.detach(), asked.meaning)
+            presence = evidence.presence
+            if not self.training:
+                logits = logits * asked.sharpness
+                presence = presence * self.config.presence_scale + self.config.presence_shift
+            logits = self._with_presence(logits + allowed, presence, asked, allowed)
+            return Prediction(logits, boxes, evidence, self.is_surgery(seen.cues.float().mean((2, 3)))[:, 0])
 
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor:
-        return place_loss(prediction, targets, self.centres, self.not_visible)
+        thing, absent, lists_tools, _ = self.facts.split(self._parts[2:], dim=1)
+        return place_loss(prediction, targets, self.centres, thing, (absent + lists_tools + self.only_presence) > 0)
 
-    def _search(self, features: Features, filters: Tensor) -> Places:
-        responses = filters.reshape(-1, self.config.channels) @ features.places.transpose(1, 2)
-        responses = responses.unflatten(1, (-1, FILTERS))  # [B, Q, FILTERS, P]
+    def _search(self, places: Tensor, asked: Asked) -> Evidence:
+        read = self.read_place(places).transpose(1, 2)  # [B, 6 + T, P]
+        # Tools compete for a place, so one that looks unfamiliar is still found, under its likeliest name.
+        identity = read[:, 6:].log_softmax(1)
+        chance = read[:, 4:5].sigmoid() * identity.exp()
+        fit = (chance + 1e-6).log() - (1 + 1e-4 - chance).log()
         # Most of a box is the same whichever question asks, so questions only adjust it.
-        sides = self.side_filters(features.places)[:, None] + 0.1 * responses[:, :, 1:].transpose(2, 3)
-        before, after = F.softplus(sides).chunk(2, dim=-1)
+        own = (asked.side_filters.reshape(-1, places.shape[-1]) @ places.transpose(1, 2)).unflatten(1, (-1, 4))
+        before, after = F.softplus(read[:, None, :4] + 0.1 * own).transpose(2, 3).chunk(2, dim=-1)
         boxes = torch.cat([self.centres - before, self.centres + after], dim=-1)
-        return Places(responses[:, :, 0] + self.fit_bias, boxes)
+        return Evidence(fit, identity, read[:, 5], boxes, fit.amax(-1) * self.presence[0] + self.presence[1])
 
-    def _around_best(self, places: Places) -> Tensor:
-        """Weights of the places that see the same thing as the best one, so two tools are never blended."""
-        best = places.fit.argmax(-1)[..., None, None].expand(-1, -1, 1, 4)
-        agreement = (iou(places.boxes, places.boxes.gather(2, best)) - 0.4).clamp(1e-6, 0.3)
-        return (2 * places.fit + agreement.log()).softmax(-1)
-
-    def _answer(self, features: Features, weights: Tensor, boxes: Tensor, meaning: Tensor) -> Tensor:
-        local = weights @ features.places
-        seen = torch.cat([local, features.scene[:, None].expand_as(local)], dim=-1)
+    def _read_answer(self, local: Tensor, scene: Tensor, boxes: Tensor, presence: Tensor, meaning: Tensor) -> Tensor:
+        seen = self.read_features(torch.cat([local, scene[:, None].expand_as(local)], dim=-1))
         offset = (boxes[..., :2] + boxes[..., 2:]) / 2 - 0.5
-        position = torch.tanh(offset[..., None] * self.frequencies).flatten(2)
-        return self.classifier(self.read_features(seen) + 2 * self.read_position(position) + 4 * meaning)
+        position = self.read_position(torch.tanh(offset[..., None] * self.frequencies).flatten(2))
+        company = self.read_company(presence.sigmoid())[:, None]  # the tools in view say much about the phase
+        return self.classifier(seen + 2 * position + 4 * company + 4 * meaning)
 
-    def _with_not_visible(self, logits: Tensor, presence: Tensor, allowed: Tensor) -> Tensor:
-        """Logits whose softmax gives not-visible the chance of absence, and shares the rest out."""
-        if self.not_visible is None:
-            return logits
-        slot = torch.arange(logits.shape[-1], device=logits.device) == self.not_visible
-        answers = logits.masked_fill(slot, -1e4).log_softmax(-1)
-        return torch.where(slot, allowed - presence[..., None], answers)
+    def _with_presence(self, logits: Tensor, presence: Tensor, asked: Asked, allowed: Tensor) -> Tensor:
+        """All answers about whether a tool is there come from one number, so they never contradict each other."""
+        answers = (logits + IMPOSSIBLE * asked.absent).log_softmax(-1)
+        answers = torch.where(asked.absent > 0, -(presence @ asked.thing.T)[..., None], answers)
+        return torch.where(asked.lists_tools > 0, (presence @ self.members)[:, None] + allowed, answers)
+
+
+def _around_best(fit: Tensor, boxes: Tensor) -> Tensor:
+    """Weights of the places that see the same thing as the best one, so two tools are never blended."""
+    best = fit.argmax(-1)[..., None, None].expand(-1, -1, 1, 4)
+    agreement = (iou(boxes, boxes.gather(2, best)) - 0.4).clamp(1e-6, 0.3)
+    return (2 * fit + agreement.log()).softmax(-1)

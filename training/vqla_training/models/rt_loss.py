@@ -1,4 +1,4 @@
-"""The loss of vqla-rt: every place learns whether it fits a question, and those on a tool learn its box."""
+"""The loss of vqla-rt: every place learns which tool it fits, and those on a tool learn its box."""
 
 from typing import NamedTuple
 
@@ -6,58 +6,78 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vqla_training.data.batches import UNKNOWN, Targets
+from vqla_training.data.batches import MASK_STEP, UNKNOWN, Targets
 from vqla_training.geometry import generalized_iou, iou
 from vqla_training.models.contract import Prediction
+from vqla_training.models.rt_trunk import STRIDE
 
 SPREAD = 0.2  # of a box's side: how far from its centre places still fit
 LEAST_SPREAD = 0.025  # of the picture, so that the smallest box still has a place
-BOX_WEIGHT = 4.0
+BOX_WEIGHT = 5.0
 
 
-class Places(NamedTuple):
-    fit: Tensor  # logits [B, Q, P]
+class Evidence(NamedTuple):
+    """What P places say about T things to find."""
+
+    fit: Tensor  # logits [B, T, P]
+    identity: Tensor  # [B, T, P]: the log of each thing's chance, given that one is there
+    on_tool: Tensor  # logits [B, P]
     boxes: Tensor  # [B, Q, P, 4]
+    presence: Tensor  # logits [B, T]
 
 
-def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, not_visible: int | None) -> Tensor:
-    places, presence = prediction.details
-    present, known = targets.present, targets.present | targets.absent
+def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, thing: Tensor, derived: Tensor) -> Tensor:
+    """`thing` [Q, T] says what each question is about, and `derived` [Q, A] which answers follow from presence."""
+    evidence: Evidence = prediction.details
+    first = thing.argmax(0)  # the question whose box is the thing's own
+    present, absent, boxed = targets.present[:, first], targets.absent[:, first], targets.has_box[:, first].any(-1)
     count = present.sum().clamp(min=1)
 
-    closeness, nearest = _closeness(targets, centres).max(2)  # [B, Q, P]
+    closeness, nearest = _closeness(targets.boxes, targets.has_box, centres).max(2)  # [B, Q, P]
+    closeness = closeness[:, first]
     share = closeness / closeness.sum(-1, keepdim=True).clamp(min=1e-6)
     # Weighting by the error keeps the many easy background places from drowning the rest.
-    fit = F.binary_cross_entropy_with_logits(places.fit, closeness, reduction="none")
-    fit = (fit * (places.fit.sigmoid() - closeness) ** 2)[
-        targets.has_box.any(-1) | targets.absent
-    ].sum() / closeness.sum().clamp(min=1)
-    ranking = -(share * places.fit.log_softmax(-1)).sum() / count
-    seen = F.binary_cross_entropy_with_logits(presence[known], present[known].float(), reduction="sum") / count
+    fit = F.binary_cross_entropy_with_logits(evidence.fit, closeness, reduction="none")
+    fit = (fit * (evidence.fit.sigmoid() - closeness) ** 2)[boxed | absent].sum() / closeness.sum().clamp(min=1)
+    ranking = -(share * (evidence.fit.log_softmax(-1) + evidence.identity)).sum() / count
+    seen = F.binary_cross_entropy_with_logits(evidence.presence, present.float(), reduction="none")
+    seen = seen[present | absent].sum() / count
 
-    near = closeness > 0.05
+    weights = (thing @ (share * (closeness > 0.05))) * targets.has_box.any(-1, keepdim=True)
+    near = weights > 0
     truth = targets.boxes.gather(2, nearest[..., None].expand(-1, -1, -1, 4))[near]
-    box_errors = 1 - generalized_iou(places.boxes[near], truth) + (places.boxes[near] - truth).abs().sum(-1)
-    box = (share[near] * box_errors).sum() / count
+    errors = 1 - generalized_iou(evidence.boxes[near], truth) + (evidence.boxes[near] - truth).abs().sum(-1)
+    box = (weights[near] * errors).sum() / weights.sum().clamp(min=1)
 
-    return 2 * fit + 0.5 * ranking + 0.5 * seen + BOX_WEIGHT * box + _answer_loss(prediction, targets, not_visible)
+    others = _mask_loss(evidence, targets.masks, first) + _answer_loss(prediction, targets, derived)
+    return 2 * fit + 0.5 * ranking + 0.5 * seen + BOX_WEIGHT * box + others
 
 
-def _closeness(targets: Targets, centres: Tensor) -> Tensor:
+def _closeness(boxes: Tensor, has_box: Tensor, centres: Tensor) -> Tensor:
     """[B, Q, K, P]: 1 at the place nearest to a box's centre, falling away towards its edges."""
-    low, high = targets.boxes[..., None, :].chunk(2, dim=-1)
+    low, high = boxes[has_box][:, None].chunk(2, dim=-1)
     distance = ((centres - (low + high) / 2) / ((high - low) * SPREAD).clamp(min=LEAST_SPREAD)).square().sum(-1)
-    return torch.exp((distance.amin(-1, keepdim=True) - distance) / 2) * targets.has_box[..., None]
+    closeness = boxes.new_zeros(*has_box.shape, len(centres))
+    closeness[has_box] = torch.exp((distance.amin(-1, keepdim=True) - distance) / 2)
+    return closeness
 
 
-def _answer_loss(prediction: Prediction, targets: Targets, not_visible: int | None) -> Tensor:
+def _mask_loss(evidence: Evidence, masks: Tensor, first: Tensor) -> Tensor:
+    """Where there are masks, every place on an instrument learns that it is on one, and on which."""
+    masked = masks[:, 0, 0] != UNKNOWN
+    pixels = (masks[masked, None] == first[:, None, None] + 1).float()
+    cover = F.avg_pool2d(pixels, STRIDE // MASK_STEP).flatten(2)  # [B, T, P]
+    outline = F.binary_cross_entropy_with_logits(evidence.on_tool[masked], cover.sum(1), reduction="sum")
+    return (outline - 0.5 * (cover * evidence.identity[masked]).sum()) / cover.sum().clamp(min=cover.shape[-1])
+
+
+def _answer_loss(prediction: Prediction, targets: Targets, derived: Tensor) -> Tensor:
     """With several of a tool in view, the answer must describe the one that the model boxed."""
     overlap = iou(prediction.boxes.detach()[:, :, None], targets.boxes).masked_fill(~targets.has_box, -1)
     best, chosen = overlap.max(-1, keepdim=True)
     answers = targets.answers.gather(2, chosen)[..., 0]
-    answers = answers.masked_fill(targets.absent | (best[..., 0] >= 0) & (best[..., 0] < 0.1), UNKNOWN)
-    logits = prediction.logits
-    if not_visible is not None:  # presence has its own loss
-        logits = logits.index_fill(-1, torch.tensor([not_visible], device=logits.device), -1e4)
+    boxed_another = (best[..., 0] >= 0) & (best[..., 0] < 0.1)
+    answers = answers.masked_fill(boxed_another | targets.absent | derived.all(-1), UNKNOWN)
+    logits = prediction.logits.masked_fill(derived, -1e4)
     total = F.cross_entropy(logits.flatten(0, 1), answers.flatten(), reduction="sum")
-    return total / (answers != UNKNOWN).sum().clamp(min=1)
+    return 1.5 * total / (answers != UNKNOWN).sum().clamp(min=1)

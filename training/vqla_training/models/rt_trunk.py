@@ -1,7 +1,7 @@
 """The part of vqla-rt that sees the frame, once for all questions."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from vqla_training.models.backbones import create_backbone
 from vqla_training.models.contract import INT8_LEVELS
 
 STRIDE = 16
+CUES = 64
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,29 @@ class Config:
     depth: int = 2  # residual layers on each of the two maps
     dropout: float = 0.2  # of the features that the answer is read from; half as many blocks are skipped
     weight_noise: float = 1.5  # in steps of the INT8 grid
+    # The calibration, which applies outside training: of the presence logit, and of each kind of question's logits.
+    presence_scale: float = 1.0
+    presence_shift: float = 0.0
+    sharpness: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.height % (2 * STRIDE) or self.width % (2 * STRIDE):
             raise VqlaError(f"height and width must be multiples of {2 * STRIDE}")
+
+
+class Maps(NamedTuple):
+    fine: Tensor  # [B, C, h / 16, w / 16]
+    coarse: Tensor  # [B, C, h / 32, w / 32]
+    general: Tensor  # the backbone's last, which still knows the world outside surgery
+    cues: Tensor  # what tells surgery from that world
+
+
+def standardise(frames: Tensor) -> Tensor:
+    """Take out exposure, haze and contrast, which differ between sites, and keep the hue."""
+    samples = frames[:, :, ::8, ::8].float()
+    colour = samples.mean((2, 3), keepdim=True)
+    gain = 0.9 / (1.25 * (samples - colour).abs().mean((1, 2, 3), keepdim=True) + 0.05)
+    return frames * gain + (0.7 * (colour - colour.mean(1, keepdim=True)) - colour * gain)
 
 
 class Trunk(nn.Module):
@@ -56,6 +76,7 @@ class Trunk(nn.Module):
         self.coarse = nn.ModuleList(_layer(channels, channels, dilation=1 + n) for n in range(config.depth))
         self.fine = nn.ModuleList(_layer(channels, channels) for _ in range(config.depth))
         self.project = nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), nn.BatchNorm2d(channels))
+        self.cues = nn.Sequential(nn.Conv2d(widths[2], CUES, 1), nn.ReLU()).requires_grad_(False)  # see `gate.py`
         for layer in self.modules():
             if type(layer) is nn.Conv2d:
                 TrainingConv.replace(layer, config.weight_noise)
@@ -67,7 +88,7 @@ class Trunk(nn.Module):
             module.eval()
         return self
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, frames: Tensor) -> Maps:
         stride_8, stride_16, stride_32 = self._levels(frames)
         coarse = self.from_stride_32(stride_32)
         for layer in self.coarse:
@@ -75,7 +96,7 @@ class Trunk(nn.Module):
         fine = self.from_stride_8(stride_8) + self.from_stride_16(stride_16) + F.interpolate(coarse, scale_factor=2)
         for layer in self.fine:
             fine = fine + layer(fine)
-        return self.project(fine), coarse
+        return Maps(self.project(fine), coarse, stride_32, self.cues(stride_32))
 
     def _levels(self, frames: Tensor) -> list[Tensor]:
         """The last map of each of the three smallest sizes."""

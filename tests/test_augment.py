@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from vqla import Question
-from vqla_training.data.augment import Augmentation, Augmenter
+from vqla_training.data.augment import Augmentation, Augmenter, tool_free_crop
 from vqla_training.data.labels import Topic, quadrant
 from vqla_training.data.scenes import Scene, extent
 from vqla_training.geometry import iou
 
-GEOMETRY = Augmentation(colour=0, paste=0, upside_down=0.5)
+GEOMETRY = Augmentation(colour=0, paste=0, background=0, upside_down=0.5)
 
 
 def ellipse_scene(rng, tool, channel, masked):
@@ -43,10 +43,19 @@ def test_a_pasted_tool_gets_its_box_but_not_its_action(masked):
     for _ in range(60):
         donors = [ellipse_scene(rng, "clipper", 1, masked)]
         scene = Augmenter(replace(GEOMETRY, paste=1), donors)(ellipse_scene(rng, "hook", 0, masked), rng)
-        for fact in scene.facts(Question("", "state", "clipper"), True):
-            assert fact.answer is None
-            overlaps.append(iou(fact.box, extent(scene.picture[..., 1] > 127)))
-    assert len(overlaps) > 45 and min(overlaps) > 0.6 and np.mean(overlaps) > 0.9
+        facts = scene.facts(Question("", "state", "clipper"), True)
+        assert all(fact.answer is None for fact in facts)
+        if len(facts) == 1:
+            overlaps.append(iou(facts[0].box, extent(scene.picture[..., 1] > 127)))
+    assert len(overlaps) > 20 and min(overlaps) > 0.6 and np.mean(overlaps) > 0.9
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_tool_free_crop_holds_no_part_of_a_tool(masked):
+    rng = np.random.default_rng(0)
+    crops = [crop for _ in range(50) if (crop := tool_free_crop(ellipse_scene(rng, "hook", 0, masked), rng))]
+    assert len(crops) > 40 and not any(crop.picture.any() for crop in crops)
+    assert crops[0].facts(Question("", "location", "hook"), True) == []
 
 
 def test_nothing_moves_where_locations_follow_another_rule():

@@ -36,12 +36,15 @@ def test_questions_exist_only_where_train_labels_them(folder):
         "What is the state of the hook?": ("dissect", "not-visible"),
         "What is the hook acting on?": ("liver", "not-visible"),
         "What is the surgical phase?": ("preparation",),
+        "Is the hook visible?": ("yes", "no"),
+        "Is the specimen bag visible?": ("yes", "no"),
+        "Which tools are visible?": ("none", "hook"),
     }
 
 
 def test_facts_leave_out_borders_and_tell_absent_from_unknown(folder):
     dataset = read_dataset(folder)
-    where, bag, state, _, phase = taught_questions(dataset)
+    where, bag, state, _, phase, _, is_bag, which = taught_questions(dataset)
     first, second, empty = load_scenes(dataset.split("train"), SPEC)
     (fact,) = first.facts(where, True)
     assert (fact.answer, fact.box.tolist()) == ("left-top", [0.1, 0.1, 0.3, 0.3])
@@ -49,7 +52,8 @@ def test_facts_leave_out_borders_and_tell_absent_from_unknown(folder):
     assert first.facts(phase, True) == [("preparation", None)]
     assert second.facts(state, True)[0].answer is None
     assert second.facts(phase, True) is None
-    assert second.facts(bag, True) == empty.facts(state, True) == []
+    assert second.facts(bag, True) == empty.facts(state, True) == second.facts(is_bag, True) == []
+    assert [scene.facts(which, True)[0].answer for scene in (first, empty)] == ["hook, specimen bag", "none"]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +143,7 @@ def test_a_bad_endovis_line_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "counts", "questions"),
-    [("robotic", [1125, 225, 450], 7), ("laparoscopic", [1828, 176, 541], 20)],
+    [("robotic", [1125, 225, 450], 15), ("laparoscopic", [1828, 176, 541], 28)],
 )
 def test_the_real_sets(shared, name, counts, questions):
     dataset = read_dataset(shared / "data" / name)

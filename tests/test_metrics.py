@@ -51,3 +51,13 @@ def test_the_blind_baseline_gives_the_commonest_answer_and_the_median_box():
     truth = [[[Fact("a", HALF)]], [[Fact("b", BOX)]], [[Fact("b", BOX)]], [[]], [[]], [[]]]
     (reply,) = blind_replies(QUESTIONS[:1], truth)
     assert (reply.forced, reply.box.tolist()) == ("b", BOX.tolist())
+
+
+def test_the_calibration_error_is_the_gap_between_confidence_and_accuracy():
+    question = Question("", "presence", "hook", answers=("yes", "no"), absent="no")
+    truth = [[[Fact("yes", None)]]] * 3 + [[[]]] * 7
+    replies = [[Reply("yes", None, "yes", 0.95)]] * 5 + [[Reply("no", None, "no", 0.75)]] * 5
+    report = score([question], truth, replies)["presence"]
+    assert report["forced"]["accuracy"] == 0.8
+    assert report["calibration_error"] == pytest.approx((0.35 + 0.25) / 2)
+    assert report["calibration_error_when_visible"] == pytest.approx(0.35)

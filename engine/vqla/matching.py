@@ -107,12 +107,17 @@ def _find_kind(text: str) -> str:
     for word in unexplained:
         if word in _REASON_FOR:
             raise _RefusalError(_REASON_FOR[word])
+    kinds = [kind for kind in cued if not leftovers[kind]]
+    if kinds == ["presence"]:
+        if re.search(phrasing.WHAT_OR_WHICH, text):
+            raise _RefusalError("it is not clear what is asked")
+    elif re.search(phrasing.YES_OR_NO, text):
+        raise _RefusalError("it asks for a yes or a no, which it gives only to whether a tool is visible")
     for pattern, reason in phrasing.OTHER_MEANINGS.items():
         if re.search(pattern, text):
             raise _RefusalError(reason)
     if unexplained:
         raise _RefusalError(f"it does not know what {' '.join(unexplained)!r} means here")
-    kinds = [kind for kind in cued if not leftovers[kind]]
     if len(kinds) != 1:
         raise _RefusalError("it is not clear what is asked")
     return kinds[0]

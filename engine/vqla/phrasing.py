@@ -25,6 +25,16 @@ KINDS = {
     ),
     "phase": Phrasing(r"phase|stage", r"surgical|surgery|operation|operative|procedure|we|in|at"),
     "step": Phrasing(r"step", r"surgical|surgery|operation|operative|procedure|we|in|at|on"),
+    "presence": Phrasing(
+        r"visible|present|in view|in sight|on screen|(?:can |do )?(?:you |we )?see|(?:can )?be seen|there"
+        r"|^is(?= (?:the |a |an )?<tool> (?:in|on) (?:the |this )?(?:frame|image|picture|scene|view|screen)$)",
+        r"any|can|whether|if",
+    ),
+    "tools": Phrasing(
+        r"tools|instruments|(?:which|what) (?:tool|instrument)",
+        r"visible|present|in view|in sight|on screen|there|(?:can |do )?(?:you |we )?see|can be seen|(?:being )?used"
+        r"|in use|list|name|surgical",
+    ),
     "organ": Phrasing(r"organ", r"being|operated|operating|on|upon|we"),
 }
 
@@ -38,9 +48,11 @@ FILLER_WORDS = (
     r"|now|current|currently|exactly|here|<tool>(?: tool| instrument)?"
 )
 
+YES_OR_NO = r"^(?:is|are|does) (?!.*\b(?:what|which|where)\b)"
+WHAT_OR_WHICH = r"\b(?:what|which)\b"
+
 # Questions made of known words that still ask something else.
 OTHER_MEANINGS = {
-    r"^(?:is|are|does) (?!.*\b(?:what|which|where)\b)": "it asks for a yes or a no",
     r"\b(?:on|upon|with|targeting|touching|touch|holding) (?:the |a |an )?<tool>": "it asks what acts on the tool",
 }
 

@@ -44,14 +44,17 @@ class Checkpoint:
         return cls(model, Description(architecture, model.picture, questions, answers), text)
 
     @classmethod
-    def load(cls, name_or_path: str | Path) -> Self:
+    def load(cls, name_or_path: str | Path, changes: dict[str, Any] | None = None) -> Self:
+        """`changes` are to its config."""
         path = bundled.resolve(name_or_path, bundled.CHECKPOINT)
         with _opened(path) as file:
             metadata = file.metadata()
             description = Description.from_json(metadata["vqla.description"])
             text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
             name, questions, answers = description.architecture, description.questions, description.answers
-            config = replace(ARCHITECTURES[name].presets["full"], **json.loads(metadata["vqla.config"]))
+            config = replace(
+                ARCHITECTURES[name].presets["full"], **json.loads(metadata["vqla.config"]) | (changes or {})
+            )
             model = _build(name, config, questions, answers, text, pretrained=False)
             model.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
         return cls(model.eval(), description, text)
@@ -77,7 +80,7 @@ class Checkpoint:
         """Take another checkpoint's weights, but for those whose shapes follow from its questions and answers."""
         path, own = bundled.resolve(name_or_path, bundled.CHECKPOINT), self.model.state_dict()
         with _opened(path) as file:
-            theirs = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            theirs = {key: file.get_tensor(key) for key in file.keys() if not key.startswith(self.model.fitted_last)}  # noqa: SIM118
         fitting = {key: weight for key, weight in theirs.items() if key in own and weight.shape == own[key].shape}
         if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
             raise VqlaError(f"{path}: has no {unfit[0]} of this shape; start from the same model and preset")

@@ -47,9 +47,10 @@ def run_answerer(
 
 def replies_of(outputs: Outputs, description: Description) -> list[Reply]:
     answers = description.answers
+    looked, chosen = outputs.status == "ok", choose_answers(outputs.probabilities, answers)
     return [
-        Reply(answers[forced], box, answers[given] if outputs.status == "ok" else None)
-        for forced, given, box in zip(*choose_answers(outputs.probabilities, answers), outputs.boxes, strict=True)
+        Reply(answers[forced], box, answers[given] if looked else None, float(chances[given]))
+        for forced, given, box, chances in zip(*chosen, outputs.boxes, outputs.probabilities, strict=True)
     ]
 
 

@@ -8,6 +8,10 @@ COLUMNS = {
     "miou": "mIoU",
     "published_miou": "published formula",
 }
+EXTRAS = {
+    "forced": {"presence_f1": "presence F1"},
+    "delivered": {"calibration_error": "calibration error", "calibration_error_when_visible": "when visible"},
+}
 
 
 def format_report(report: dict[str, Any]) -> str:
@@ -16,7 +20,7 @@ def format_report(report: dict[str, Any]) -> str:
         + ("The blind baseline is in brackets." if report["blind"] else "No blind baseline: add --train-data.")
     ]
     for mode in ("forced", "delivered"):
-        rows = [[mode, "count", *COLUMNS.values(), "presence F1"]]
+        rows = [[mode, "count", *COLUMNS.values(), *EXTRAS[mode].values()]]
         for kind, group in report["model"].items():
             blind = report["blind"][kind] if report["blind"] else None
             rows.append(_row(kind, group, blind, mode))
@@ -35,7 +39,7 @@ def aligned(rows: list[list[str]], gap: str = "  ") -> str:
 def _row(name: str, group: dict[str, Any], blind: dict[str, Any] | None, mode: str) -> list[str]:
     def values(scores: dict[str, Any] | None) -> list[float | None]:
         answers = (scores and scores[mode]) or {}
-        return [*map(answers.get, COLUMNS), scores["presence_f1"] if scores else None]
+        return [*map(answers.get, COLUMNS), *map((scores or {}).get, EXTRAS[mode])]
 
     cells = [
         "-" if value is None else f"{value:.3f}" + ("" if base is None else f" ({base:.3f})")

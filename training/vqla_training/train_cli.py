@@ -17,6 +17,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--recipe", help="robotic, laparoscopic, drawings, paper, compact or a TOML file of settings")
     parser.add_argument("--start-from", metavar="CHECKPOINT", help="robotic, laparoscopic or a file, to fine-tune")
     parser.add_argument("--backgrounds", type=Path, metavar="DATA", help="other surgery, to paste the tools on")
+    parser.add_argument("--not-surgery", type=Path, metavar="FOLDER", help="photographs, to teach that status")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--resume", action="store_true", help="go on from the last finished epoch")
     start.add_argument("--overwrite", action="store_true", help="replace an existing run")
@@ -40,7 +41,7 @@ def _train(args: argparse.Namespace) -> None:
     folder = RunFolder(args.output or Path("runs", dataset.root.resolve().name))
     start: Start = "resume" if args.resume else "overwrite" if args.overwrite else "new"
     backgrounds = args.backgrounds and read_dataset(args.backgrounds)
-    resources = Resources(args.tokenizer, max(0, args.workers), start_from=args.start_from, backgrounds=backgrounds)
+    resources = Resources(args.tokenizer, max(0, args.workers), None, args.start_from, backgrounds, args.not_surgery)
     train(dataset, settings, folder, start, resources)
     if settings.protocol == "paper" and dataset.split("val") and PartialState().is_main_process:
         print(f"\nForced scores on `val`:\n\n{beside_published(settings, dataset, folder)}")

@@ -42,12 +42,13 @@ class Trainer:
         scenes = load_scenes(dataset.split("train"), checkpoint.description.picture)
         others = backgrounds.required_split("train") if backgrounds else []
         others = others[:: 1 + len(others) // MOST_BACKGROUNDS]
+        self.backgrounds = load_scenes(others, checkpoint.description.picture)
         follow = dataset.locations_follow_boxes
         self.scenes = TrainingScenes(
             scenes,
             checkpoint.description,
             follow,
-            Augmenter(settings.augmentation, scenes, follow, load_scenes(others, checkpoint.description.picture)) if settings.augment else None,
+            Augmenter(settings.augmentation, scenes, follow, self.backgrounds) if settings.augment else None,
             settings.seed,
             in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
             # An augmented picture is never the same twice.

@@ -9,10 +9,13 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 from tqdm import tqdm
 
+from vqla.errors import VqlaError
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
+from vqla_training.data.not_surgery import read_photographs
 from vqla_training.data.questions import taught_questions
 from vqla_training.features import FeatureCache, weights_hash
+from vqla_training.finishing import finish
 from vqla_training.models import ARCHITECTURES
 from vqla_training.run_folder import RunFolder, Start, frames_hash, run_identity
 from vqla_training.settings import Settings
@@ -30,6 +33,7 @@ class Resources:
     features: Path | None = None  # where frozen features are kept; by default, in the run's folder
     start_from: str | None = None  # a checkpoint, or a bundled model's name, whose weights the run starts with
     backgrounds: Dataset | None = None  # other surgery, whose tool-free parts augmentation puts behind the tools
+    not_surgery: Path | None = None  # a folder of pictures, from which the model learns that status
     first_stage: Path | None = None  # its checkpoint, if that is already trained
 
 
@@ -50,11 +54,22 @@ def train(
     accelerator = Accelerator(mixed_precision=settings.precision)
     folder.check(start)
     resources = replace(resources, features=resources.features or folder.features)
+    if resources.not_surgery and not ARCHITECTURES[settings.model].model.fitted_last:
+        raise VqlaError(f"{settings.model} cannot learn not-surgery; leave out --not-surgery")
+    photographs = read_photographs(resources.not_surgery) if resources.not_surgery else []
     if settings.train_on_val:
-        dataset = replace(dataset, frames=[replace(frame, split="train") for frame in dataset.split("train") + dataset.split("val")])
+        dataset = replace(
+            dataset, frames=[replace(frame, split="train") for frame in dataset.split("train") + dataset.split("val")]
+        )
     if (earlier := first_stage_settings(settings)) and not resources.first_stage:
         accelerator.print(f"{settings.model} takes its prompts from {earlier.model}, which is trained first.")
-        train(dataset, earlier, stage := RunFolder(folder.path / "first-stage"), start, resources)
+        train(
+            dataset,
+            earlier,
+            stage := RunFolder(folder.path / "first-stage"),
+            start,
+            replace(resources, start_from=None),
+        )
         resources = replace(resources, first_stage=stage.checkpoint)
     first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
 
@@ -112,6 +127,8 @@ def train(
                 publish()
                 merit = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
                 progress.write(f"epoch {epoch + 1}/{settings.epochs}: loss {loss:.3f}{merit}")
+    if accelerator.is_main_process and checkpoint.model.fitted_last:
+        finish(folder.checkpoint, validation, [trainer.scenes.scenes, trainer.backgrounds], photographs)
     accelerator.print(f"Wrote {folder.checkpoint}")
     accelerator.wait_for_everyone()
     accelerator.end_training()

@@ -28,7 +28,9 @@ class Validation:
         locations = [column for column, question in enumerate(self.questions) if question.kind == "location"]
         scorable = [column for row in self.truth for column in locations if len(row[column] or ()) == 1]
         tools = len(set(scorable))
-        self.can_choose = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(locations)
+        self.is_large = self.can_choose = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(
+            locations
+        )
         self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
             "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )

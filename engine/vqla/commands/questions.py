@@ -13,6 +13,7 @@ add_arguments = add_model
 def run(args: Namespace) -> None:
     description = ModelFile.read(bundled.resolve(args.model, bundled.INT8)).description
     for question in description.questions:
-        print(f"{question.text}\n    {', '.join(question.answers)}")
+        listed = f"their names, or {question.answers[0]}" if question.kind == "tools" else ", ".join(question.answers)
+        print(f"{question.text}\n    {listed}")
     if NOT_VISIBLE not in description.answers:
         print(f"\nThis model was never taught {NOT_VISIBLE}: it always answers, even about a tool that is not there.")

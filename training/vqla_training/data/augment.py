@@ -57,10 +57,10 @@ class Augmenter:
         """Mix frames, so that tools cannot be told by their setting or their company."""
         if not self._donors:
             return scene
-        if rng.random() < self._settings.background:
-            if background := tool_free_crop(_pick(_pick(self._backgrounds, rng), rng), rng):
-                keeps_tools = scene.owners is not None and scene.answers and rng.random() < 0.6
-                scene = paste_pixels(background, scene, range(len(scene.answers))) if keeps_tools else background
+        swaps = rng.random() < self._settings.background
+        if swaps and (background := tool_free_crop(_pick(_pick(self._backgrounds, rng), rng), rng)):
+            keeps_tools = scene.owners is not None and scene.answers and rng.random() < 0.6
+            scene = paste_pixels(background, scene, range(len(scene.answers))) if keeps_tools else background
         chance = self._settings.paste
         while rng.random() < chance:
             chance /= 2

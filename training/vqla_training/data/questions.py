@@ -62,7 +62,9 @@ def _presence_questions(questions: tuple[Question, ...]) -> tuple[Question, ...]
     sizes = list(takewhile(lambda size: comb(len(tools), size) <= MOST_LISTS, range(MOST_LISTED + 1)))
     lists = tuple(tool_list(some) for size in sizes for some in combinations(tools, size))
     # With so many tools that not even three can be listed, a list would often be wrong.
-    which = [Question("Which tools are visible?", "tools", answers=lists, has_box=False)] if tools and 3 in sizes else []
+    which = (
+        [Question("Which tools are visible?", "tools", answers=lists, has_box=False)] if tools and 3 in sizes else []
+    )
     return (*each, *which)
 
 

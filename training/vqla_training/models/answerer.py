@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from vqla.description import Description
 from vqla_training.data.batches import Batch
 from vqla_training.models.contract import Model
+from vqla_training.models.signal import signal
 
 FORBIDDEN = -1e4  # as a logit: impossible, yet finite in FP16
-FAINTEST_DETAIL = 1.5  # grey levels of mean deviation, at which the signal is 0.5
 
 
 class Questioned(nn.Module):
@@ -56,11 +56,4 @@ class Answerer(nn.Module):
         encoded, allowed = (rows.index_select(0, questions) for rows in (self.table, self.questioned.allowed))
         features = model.see(self.questioned.normalise(picture)) if seen is None else seen[None]
         prediction = model.answer(features, encoded, allowed)
-        return prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), _signal(picture)
-
-
-def _signal(picture: Tensor) -> Tensor:
-    """Near 0 for a picture of one colour, even a noisy one, and near 1 for a picture with any detail."""
-    patches = F.avg_pool2d(picture[:, ::4, ::4].permute(0, 3, 1, 2), 8)  # every pixel would cost a tenth of a frame
-    detail = (patches - patches.mean((2, 3), keepdim=True)).abs().mean((2, 3)).amax(1)
-    return detail / (detail + FAINTEST_DETAIL)
+        return prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), signal(picture, prediction.surgery)

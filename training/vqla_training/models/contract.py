@@ -39,6 +39,7 @@ class Model(nn.Module, ABC):
 
     pretrained_modules: ClassVar[tuple[str, ...]]
     heavy_modules: ClassVar[tuple[str, ...]]  # the submodules that do most of the work, and run in INT8 or FP16
+    fitted_last: ClassVar[tuple[str, ...]] = ()  # the submodules that `finishing` fits, which no other run may reuse
     takes_pairs: ClassVar[bool] = False  # `answer` also takes other questions for each frame, as [B, Q, E]
     config: Any
     picture: PictureSpec

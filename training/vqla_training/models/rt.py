@@ -20,7 +20,9 @@ IMPOSSIBLE = -1e4
 PRESETS = {
     "full": Config(),
     "compact": Config(),
-    "tiny": Config("test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0),
+    "tiny": Config(
+        "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
+    ),
 }
 
 
@@ -38,6 +40,7 @@ class Asked(NamedTuple):
 class VqlaRt(Model):
     pretrained_modules = ("trunk.stem", "trunk.stages")
     heavy_modules = ("trunk",)
+    fitted_last = ("trunk.cues", "is_surgery")
 
     def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
         super().__init__()
@@ -56,7 +59,9 @@ class VqlaRt(Model):
         self.read_features = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * channels, channels))
         self.read_position = nn.Linear(2 * len(POSITION_FREQUENCIES), channels)
         self.read_company = nn.Linear(things, channels)
-        self.classifier = nn.Sequential(nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, answers))
+        self.classifier = nn.Sequential(
+            nn.ReLU(), nn.Linear(channels, channels), nn.ReLU(), nn.Linear(channels, answers)
+        )
         self.is_surgery = nn.Linear(CUES, 1).requires_grad_(False)  # says yes to all until it is fitted
         nn.init.zeros_(self.is_surgery.weight)
         nn.init.constant_(self.is_surgery.bias, 10)

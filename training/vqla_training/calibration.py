@@ -1,0 +1,55 @@
+"""Fits the few numbers that make vqla-rt's confidence true on operations that it was not trained on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from vqla.description import Description
+from vqla.results import Outputs
+from vqla_training.data.labels import plain_name
+from vqla_training.metrics import Truth
+
+UNCALIBRATED: dict[str, Any] = {"presence_scale": 1.0, "presence_shift": 0.0, "sharpness": {}}
+FACTORS = np.geomspace(0.15, 2, 40).round(2)
+SHIFTS = np.linspace(-3, 3, 61).round(1)
+FEWEST_PAIRS = 50  # of a kind of question, for it to be calibrated
+
+
+def fit_calibration(description: Description, outputs: Sequence[Outputs], truth: Truth) -> dict[str, Any]:
+    """The config's fields under which the truth is likeliest, from an uncalibrated model's outputs."""
+    presence, kinds = [], defaultdict(list)
+    for each, row in zip(outputs, truth, strict=True):
+        logs = np.log(each.probabilities.astype(float) + 1e-30)
+        for question, own, facts in zip(description.questions, logs, row, strict=True):
+            if facts is None or question.kind == "tools":
+                continue
+            by_answer = dict(zip(description.answers, own, strict=True))
+            taught = [answer for answer in question.answers if answer != question.absent]
+            if question.kind == "presence":
+                presence.append((by_answer[taught[0]] - by_answer[question.absent], bool(facts)))
+            elif right := {plain_name(fact.answer) for fact in facts if fact.answer}:
+                kinds[question.kind].append(
+                    (np.array([by_answer[a] for a in taught]), [plain_name(a) in right for a in taught])
+                )
+    fitted = {kind: _sharpness(pairs) for kind, pairs in kinds.items() if len(pairs) >= FEWEST_PAIRS}
+    return UNCALIBRATED | (_presence(*np.transpose(presence)) if presence else {}) | {"sharpness": fitted}
+
+
+def _presence(logits: np.ndarray, present: np.ndarray) -> dict[str, float]:
+    def surprise(pair: tuple[float, float]) -> float:
+        return np.logaddexp(0, (1 - 2 * present) * (logits * pair[0] + pair[1])).sum()
+
+    scale, shift = min(product(FACTORS, SHIFTS), key=surprise)
+    return {"presence_scale": float(scale), "presence_shift": float(shift)}
+
+
+def _sharpness(pairs: list[tuple[np.ndarray, list[bool]]]) -> float:
+    """Judged by whether the given answer is right, since the truth may be one that was never taught."""
+    surprise = np.zeros(len(FACTORS))
+    for logs, right in pairs:
+        confidence = (1 / np.exp(np.outer(FACTORS, logs - logs.max())).sum(1)).clip(1e-3, 1 - 1e-3)
+        surprise -= np.log(confidence if right[logs.argmax()] else 1 - confidence)
+    return float(FACTORS[surprise.argmin()])

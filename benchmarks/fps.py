@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -85,6 +87,8 @@ def benchmark(paper: PaperModel, models: Sequence[str], on_gpu: bool, seconds: f
         steps[name] = partial(session, pixel_format="rgb")
         rows[name] = {"answers": len(asked), "same_weights": same_weights}
         if not on_gpu:  # there, the stages are one graph
+            if engine.model.precision == "int8" and sys.platform == "linux":
+                rows[name]["peak_mb"] = peak_megabytes(model, backend.name, len(asked))
             rows[name]["stage_shares"] = stage_shares(
                 session, engine.model.description.picture, frames, seconds / ROUNDS
             )
@@ -97,6 +101,19 @@ def benchmark(paper: PaperModel, models: Sequence[str], on_gpu: bool, seconds: f
     for row in rows.values():
         row["speed_up"] = row["fps"] / rows[BASELINE]["fps"]
     return {"hardware": hardware(on_gpu), "rows": rows, "skipped": skipped}
+
+
+def peak_megabytes(model: str, backend: str, questions: int) -> float:
+    """Of a process that loads the model and answers some frames."""
+    program = f"""
+import sys, numpy, vqla
+engine = vqla.Engine(sys.argv[1], backend=sys.argv[2])
+session = engine.session([question.text for question in engine.questions[:{questions}]])
+for _ in range(10):
+    session(numpy.ones(({HEIGHT}, {WIDTH}, 3), "uint8"), pixel_format="rgb")
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    return int(subprocess.check_output([sys.executable, "-c", program, model, backend])) * 1024 / 1e6
 
 
 def time_in_turns(steps: dict[str, Step], frames: list[np.ndarray], seconds: float) -> dict[str, list[float]]:
@@ -144,13 +161,13 @@ def format_table(report: dict[str, Any]) -> str:
         ", ".join(f"{name} {value}" for name, value in report["hardware"].items()),
         f"{WIDTH}x{HEIGHT} bytes in, answers out; gvle-lvit is at its {report['baseline_preset']} size.",
         "",
-        f"{'':38}answers       FPS  median ms   p99 ms  speed-up  prepare / infer / result",
+        f"{'':38}answers       FPS  median ms   p99 ms  speed-up  peak MB  prepare / infer / result",
     ]
     for name, row in report["rows"].items():
         shares = " / ".join(f"{share:.0%}" for share in row.get("stage_shares", {}).values())
         lines.append(
             f"{name:38}{row['answers']:7}{row['fps']:10.1f}{row['median_ms']:11.2f}{row['p99_ms']:9.2f}"
-            f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'} {shares}"
+            f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'}{round(row.get('peak_mb', 0)) or '':>8}  {shares}"
         )
     lines += [
         "",

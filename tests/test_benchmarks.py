@@ -47,3 +47,16 @@ def test_the_gpu_command_says_why_it_cannot_run(tmp_path):
     assert len(report["tests"]) > 20 and all(
         outcome.startswith("skipped: needs a GPU") for outcome in report["tests"].values()
     )
+
+
+@pytest.mark.slow
+def test_interfaces_times_each_command(clip):
+    rows = benchmark("interfaces.py", clip, "--model=drawings", "--share=0.01", "--sizes=480p")
+    assert len(rows) == 6 and rows["ask, 10 JPEGs, s"] > 0 and rows["stream 480p, all questions and video, FPS"] > 0
+
+
+@pytest.mark.slow
+def test_trust_reports_corruptions_empty_views_and_statuses(drawings, clip):
+    report = benchmark("trust.py", "drawings", drawings, "--every=4", "--surgery", clip)
+    assert len(report["corruptions"]["delivered_by_kind"]) == 15 and report["statuses"]["clip.mp4"] == {"ok": 90}
+    assert report["tool_free"]["crops"] >= report["tool_free"]["with_no_tool_reported"] > 0

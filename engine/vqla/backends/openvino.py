@@ -1,19 +1,22 @@
 """OpenVINO on the CPU."""
 
 import threading
+from contextlib import suppress
 
 import numpy as np
 import openvino as ov
 
 from vqla.backends.cpu import CpuRunner
-from vqla.model_file import OUTPUTS, ModelFile
+from vqla.cache import SealedFile
+from vqla.model_file import OUTPUTS, ModelFile, weights_file
 from vqla.results import Outputs
+
+LARGEST_KEPT = 20e6  # bytes; a larger model compiles about as fast as a copy of it is checked
 
 
 class OpenVino:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        self._spec, self._core = model.description.picture, ov.Core()
-        self._model = self._core.read_model(model.path)
+        self._model, self._core = model, ov.Core()
         self._options: dict[str, object] = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16, where the processor has it
@@ -24,7 +27,10 @@ class OpenVino:
         self._lock = threading.Lock()
 
     def runner(self, rows: np.ndarray) -> CpuRunner:
-        request = self._compile(len(rows)).create_infer_request()
+        with self._lock:  # fixed shapes run faster, so each number of questions is compiled once
+            if len(rows) not in self._compiled:
+                self._compiled[len(rows)] = self._kept_or_compiled(len(rows))
+        request = self._compiled[len(rows)].create_infer_request()
         request.set_tensor("questions", ov.Tensor(rows))
         outputs = Outputs(*(request.get_tensor(name).data for name in OUTPUTS))
 
@@ -33,16 +39,27 @@ class OpenVino:
             request.infer(share_outputs=True)
             return outputs
 
-        return CpuRunner(self._spec, run)
+        return CpuRunner(self._model.description.picture, run)
+
+    def _kept_or_compiled(self, questions: int) -> ov.CompiledModel:
+        """Compiling would be half of a command's start-up."""
+        path = self._model.path
+        if path.stat().st_size > LARGEST_KEPT or weights_file(path).exists():
+            return self._compile(questions)
+        processor = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        kept = SealedFile(path, ".blob", ov.get_version(), processor, self._options, questions)
+        if blob := kept.read():
+            with suppress(RuntimeError):  # it refuses one that was made for another instruction set
+                return self._core.import_model(blob, "CPU", self._options)
+        compiled = self._compile(questions)
+        with suppress(OSError):  # the next start is only slower
+            kept.write(compiled.export_model().getvalue())
+        return compiled
 
     def _compile(self, questions: int) -> ov.CompiledModel:
-        """Fixed shapes run faster, so each number of questions is compiled once."""
-        with self._lock:
-            if questions not in self._compiled:
-                model = self._model.clone()
-                model.reshape({"questions": [questions]})
-                self._compiled[questions] = self._core.compile_model(model, "CPU", self._options)
-            return self._compiled[questions]
+        graph = self._core.read_model(self._model.path)
+        graph.reshape({"questions": [questions]})
+        return self._core.compile_model(graph, "CPU", self._options)
 
 
 load = OpenVino

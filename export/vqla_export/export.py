@@ -28,6 +28,7 @@ from vqla_training.models.answerer import Answerer
 
 CALIBRATION_FRAMES = 192
 COMPARED_FRAMES = 64
+LARGE_MODEL = 50e6  # parameters; such a model is run on fewer frames, which would take it half an hour
 ADVICE = {
     "fp32": "",
     "fp16": "; export without --fp16",
@@ -40,15 +41,17 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
     if reason := checkpoint.model.why_not_exportable:
         raise VqlaError(f"{path}: not written, since {reason}; train one on the grid's features")
     spec = checkpoint.description.picture
+    is_large = sum(weight.numel() for weight in checkpoint.model.parameters()) > LARGE_MODEL
+    comparing = COMPARED_FRAMES // (16 if is_large else 1)
     if dataset is None:
-        calibration = compared = drawn_pictures(spec, 32)
+        calibration = compared = drawn_pictures(spec, comparing // 2)
     else:
         frames = dataset.required_split("train")
         rng = np.random.default_rng(0)
-        calibrating = CALIBRATION_FRAMES if precision == "int8" else 0
-        chosen = rng.permutation(len(frames))[: calibrating + COMPARED_FRAMES]
+        calibrating = CALIBRATION_FRAMES // (4 if is_large else 1) if precision == "int8" else 0
+        chosen = rng.permutation(len(frames))[: calibrating + comparing]
         scenes = load_scenes([frames[index] for index in chosen], spec)
-        compared = [scene.picture for scene in scenes[-COMPARED_FRAMES:]]
+        compared = [scene.picture for scene in scenes[-comparing:]]
         # Ranges that fit only the training videos would clip on other operations.
         augment = Augmenter(Augmentation())
         calibration = [augment(scene, rng).picture for scene in scenes[:calibrating]]

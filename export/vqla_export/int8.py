@@ -1,7 +1,9 @@
 """Quantises a graph so that one file is fast, and gives the same answers, in OpenVINO and ONNX Runtime."""
 
+import copy
 import logging
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,9 +54,33 @@ def quantize(
                     "OpTypesToExcludeOutputQuantization": MATRIX_PRODUCTS,
                 },
             )
-            return onnx.load(path)
+            return _quantised_before_transposing(onnx.load(path))
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _quantised_before_transposing(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """Runtimes convolve with the colours last, as the picture has them, and so drop a transpose of integers."""
+    nodes = graph.graph.node
+    readers = defaultdict(list)
+    for node in nodes:
+        for name in node.input:
+            readers[name].append(node)
+    for first in nodes:
+        if first.op_type != "Transpose" or [node.op_type for node in readers[first.output[0]]] != ["QuantizeLinear"]:
+            continue
+        (second,) = readers[first.output[0]]
+        third = readers[second.output[0]][0]
+        if [node.op_type for node in readers[third.output[0]]] == ["Conv"]:
+            source, result, transpose = first.input[0], third.output[0], copy.deepcopy(first)
+            first.CopyFrom(second)
+            second.CopyFrom(third)
+            third.CopyFrom(transpose)
+            first.input[0], third.output[0] = source, result
+            first.output[0] = second.input[0] = f"{source}.bytes"
+            second.output[0] = third.input[0] = f"{source}.rounded"
+            break
+    return graph
 
 
 def _integer_nodes(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[onnx.NodeProto]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from vqla.description import Description
 from vqla_training.data.batches import Batch
 from vqla_training.models.contract import Model
-from vqla_training.models.signal import signal
+from vqla_training.models.signal import samples_of, signal
 
 FORBIDDEN = -1e4  # as a logit: impossible, yet finite in FP16
 
@@ -28,7 +28,13 @@ class Questioned(nn.Module):
         self.scale = nn.Buffer(1 / torch.tensor(IMAGENET_DEFAULT_STD).view(3, 1, 1) / 255, persistent=False)
 
     def normalise(self, pictures: Tensor) -> Tensor:
-        return (pictures.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+        """[B, h, w, 3] in 0..255 to [B, 3, h, w], in one pass over the pixels."""
+        pictures, scale, offset = pictures.float(), self.scale[None], -self.mean[None] * self.scale
+        if levels := self.model.levels(samples_of(pictures)[:, :, ::2, ::2] * scale + offset):
+            scale, offset = scale * levels[0], offset * levels[0] + levels[1]
+        # Runtimes are slow along an axis of three colours, and fast along a whole row.
+        scale, offset = (part.flatten(1).repeat(1, pictures.shape[2])[:, None] for part in (scale, offset))
+        return (pictures.flatten(2) * scale + offset).view(pictures.shape).permute(0, 3, 1, 2)
 
     def forward(self, batch: Batch) -> Tensor:
         seen = batch.seen if batch.pictures is None else self.model.see(self.normalise(batch.pictures))

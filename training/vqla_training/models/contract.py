@@ -63,6 +63,10 @@ class Model(nn.Module, ABC):
     def forward(self, frames: Tensor, encoded: Tensor, allowed: Tensor) -> Prediction:
         return self.answer(self.see(frames), encoded, allowed)
 
+    def levels(self, samples: Tensor) -> tuple[Tensor, Tensor] | None:
+        """A gain and an offset for each normalised frame, from a sample of its pixels, if the model wants them."""
+        return None
+
     def frozen_sight(self) -> nn.Module | None:
         """The module that does all of `see`, if training leaves it unchanged, so that its features can be kept."""
         return None

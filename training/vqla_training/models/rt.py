@@ -12,7 +12,7 @@ from vqla_training.data.questions import tools_in_answer
 from vqla_training.geometry import iou
 from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Syllabus
 from vqla_training.models.rt_loss import Evidence, place_loss
-from vqla_training.models.rt_trunk import CUES, STRIDE, Config, Maps, Trunk, standardise
+from vqla_training.models.rt_trunk import CUES, STRIDE, Config, Maps, Trunk
 
 POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
 IMPOSSIBLE = -1e4
@@ -95,8 +95,14 @@ class VqlaRt(Model):
         rows = (tokens[:, None] == self.taught).all(-1).int().argmax(-1)
         return torch.cat([self.words(tokens), self.facts[rows]], dim=1)
 
+    def levels(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """Take out exposure, haze and contrast, which differ between sites, and keep the hue."""
+        colour = samples.mean((2, 3), keepdim=True)
+        gain = 0.9 / (1.25 * (samples - colour).abs().mean((1, 2, 3), keepdim=True) + 0.05)
+        return gain, 0.7 * (colour - colour.mean(1, keepdim=True)) - colour * gain
+
     def see(self, frames: Tensor) -> Maps:
-        return self.trunk(standardise(frames))
+        return self.trunk(frames)
 
     def answer(self, seen: Maps, encoded: Tensor, allowed: Tensor) -> Prediction:
         with torch.autocast(allowed.device.type, enabled=False):  # boxes need more than 8 bits

@@ -43,14 +43,6 @@ class Maps(NamedTuple):
     cues: Tensor  # what tells surgery from that world
 
 
-def standardise(frames: Tensor) -> Tensor:
-    """Take out exposure, haze and contrast, which differ between sites, and keep the hue."""
-    samples = frames[:, :, ::8, ::8].float()
-    colour = samples.mean((2, 3), keepdim=True)
-    gain = 0.9 / (1.25 * (samples - colour).abs().mean((1, 2, 3), keepdim=True) + 0.05)
-    return frames * gain + (0.7 * (colour - colour.mean(1, keepdim=True)) - colour * gain)
-
-
 class Trunk(nn.Module):
     """The backbone, and a neck that gives every place a view of the whole picture."""
 

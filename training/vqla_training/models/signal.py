@@ -11,9 +11,13 @@ COARSEST_GRAIN = 26  # grey levels; more is static, not a noisy colour
 BARS_RATIO = 0.07  # colour bars change at most this much downwards for each level that they change across
 
 
+def samples_of(pictures: Tensor) -> Tensor:
+    return pictures[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float().permute(0, 3, 1, 2)
+
+
 def signal(picture: Tensor, surgery: Tensor | None) -> Tensor:
     """0 for no signal; otherwise 0.25 plus half the chance that it is surgery. `picture` is [1, h, w, 3] in 0..255."""
-    samples = picture[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float().permute(0, 3, 1, 2)
+    samples = samples_of(picture)
     side = max(1, samples.shape[2] // PATCH_ROWS)
     patches = F.avg_pool2d(samples, side)
     grain = (samples[:, :, 1::side] - samples[:, :, :-1:side]).abs().mean((1, 2, 3)) / 2**0.5

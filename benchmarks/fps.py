@@ -167,7 +167,8 @@ def format_table(report: dict[str, Any]) -> str:
         shares = " / ".join(f"{share:.0%}" for share in row.get("stage_shares", {}).values())
         lines.append(
             f"{name:38}{row['answers']:7}{row['fps']:10.1f}{row['median_ms']:11.2f}{row['p99_ms']:9.2f}"
-            f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'}{round(row.get('peak_mb', 0)) or '':>8}  {shares}"
+            f"{row['speed_up']:8.1f}x{' ' if row['same_weights'] else '*'}"
+            f"{round(row.get('peak_mb', 0)) or '':>8}  {shares}"
         )
     lines += [
         "",

@@ -48,7 +48,7 @@ def drawings(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # while it lasts, its event loop keeps other tests from running their own
 def chromium():
     path = shutil.which("chromium")
     if path is None:

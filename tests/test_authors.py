@@ -30,7 +30,7 @@ def test_the_released_models_give_the_authors_outputs(shared, tmp_path, name):
         picture, _ = prepare(read_image(shared / "data" / case["frame"]), model.picture)
         seen = model.see(questioned.normalise(torch.tensor(picture)[None]))
         assert torch.allclose(seen[0], features[case["features_row"]], atol=1e-3)
-        logits, boxes, _ = model.answer(seen, encoded[[row]], questioned.allowed[[row]])
+        logits, boxes, *_ = model.answer(seen, encoded[[row]], questioned.allowed[[row]])
         low, high = boxes.flatten().chunk(2)
         assert logits.flatten().tolist() == pytest.approx(case["logits"], abs=1e-3)
         assert torch.cat([(low + high) / 2, high - low]).tolist() == pytest.approx(case["box_cxcywh"], abs=1e-3)

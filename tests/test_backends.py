@@ -70,7 +70,7 @@ def test_with_its_questions_counted_a_graph_has_no_shapes_left_for_the_cpu(tmp_p
 
 
 def test_the_gpus_memory_layout_is_the_model_files(engine):
-    slots = lay_out(engine.model.description, 5)
+    slots = lay_out(engine.model.description, len(engine.questions))
     outputs = engine.session().infer(np.zeros(slots["picture"].shape, np.uint8))
     for name, array in zip(OUTPUTS, outputs, strict=True):
         assert (slots[name].shape, slots[name].dtype) == (array.shape, array.dtype)

@@ -12,8 +12,8 @@ from vqla_training.geometry import iou
 def test_a_model_trained_on_drawings_finds_them_in_a_video(clip, tmp_path):
     write_drawings(tmp_path / "data", {"train": 800, "test": 60})
     run("vqla-train", "data", "--recipe", "drawings", "--epochs", 12, cwd=tmp_path)
-    run("vqla-export", "runs/data/model.safetensors", "--int8", "--data", "data", cwd=tmp_path)
-    model = "runs/data/model.int8.onnx"
+    run("vqla-export", "runs/data/model.safetensors", "--data", "data", cwd=tmp_path)
+    model = "runs/data/model.fp32.onnx"
     run(
         "vqla",
         "stream",

@@ -77,7 +77,10 @@ def test_the_pytorch_back_ends_module_agrees_with_its_checkpoint(architecture, d
     torch.manual_seed(0)
     trained = architecture == "vqla-rt"
     checkpoint = Checkpoint.load("drawings") if trained else tiny_checkpoint(architecture, read_dataset(drawings))
-    pictures, rows = drawn_pictures(checkpoint.description.picture, 4), torch.arange(5, dtype=torch.int32)
+    pictures, rows = (
+        drawn_pictures(checkpoint.description.picture, 4),
+        torch.arange(len(checkpoint.description.questions), dtype=torch.int32),
+    )
     expected = list(run_answerer(Answerer(checkpoint.questioned()), pictures))
     half = HalfAnswerer(checkpoint, torch.device("cpu"))
     actual = [Outputs(*(tensor.numpy() for tensor in half(torch.tensor(picture), rows))) for picture in pictures]

@@ -100,7 +100,7 @@ def test_accepts(questions, model, text, kind, subject):
         ("lap", "How many tools are visible?", "count"),
         ("lap", "Where are the tools?", "cannot answer"),
         ("lap", "Which tools is the hook touching?", "cannot answer"),
-        ("lap", "Are any tools visible?", "yes or a no"),
+        ("lap", "Are any tools visible?", "cannot answer"),
         ("lap", "Is the hook touching it?", "yes or a no"),
         ("lap", "What is holding the grasper?", "acts on the tool"),
         ("lap", "Show me what is in the bag", "cannot answer"),

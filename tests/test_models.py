@@ -68,7 +68,7 @@ def test_the_cached_form_equals_the_plain_one(architecture, dataset):
     frames = questioned.normalise(torch.tensor(np.stack([scene.picture for scene in scenes])))
 
     def outputs(frames, encoded, rows):
-        logits, boxes, _ = model(frames, encoded, questioned.allowed[rows])
+        logits, boxes, *_ = model(frames, encoded, questioned.allowed[rows])
         return torch.cat([logits.softmax(-1), boxes], dim=-1)
 
     plain = [

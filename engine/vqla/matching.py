@@ -111,14 +111,14 @@ def _find_kind(text: str) -> str:
     if kinds == ["presence"]:
         if re.search(phrasing.WHAT_OR_WHICH, text):
             raise _RefusalError("it is not clear what is asked")
-    elif re.search(phrasing.YES_OR_NO, text):
+    elif "presence" not in cued and re.search(phrasing.YES_OR_NO, text):
         raise _RefusalError("it asks for a yes or a no, which it gives only to whether a tool is visible")
     for pattern, reason in phrasing.OTHER_MEANINGS.items():
         if re.search(pattern, text):
             raise _RefusalError(reason)
     if unexplained:
         raise _RefusalError(f"it does not know what {' '.join(unexplained)!r} means here")
-    if len(kinds) != 1:
+    if len(kinds) != 1 or (kinds != ["presence"] and re.search(phrasing.YES_OR_NO, text)):
         raise _RefusalError("it is not clear what is asked")
     return kinds[0]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqla.description import NOT_VISIBLE, Description
+from vqla.description import Description
 from vqla.results import Outputs, choose_answers
 from vqla_training.geometry import iou
 
@@ -36,9 +36,9 @@ LIMITS = {"fp32": Agreement(0.99, 0.99, 0.001), "fp16": Agreement(0.98, 0.97, 0.
 def compare(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> Agreement:
     first, second = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (expected, actual))
     given, other = (choose_answers(outputs.probabilities, description.answers)[1] for outputs in (first, second))
-    same = (given == other) & ((first.signal >= 0.5) == (second.signal >= 0.5))
+    same = (given == other) & np.array([[one.status == two.status] for one, two in zip(expected, actual, strict=True)])
     has_box = np.broadcast_to([question.has_box for question in description.questions], given.shape)
-    boxed = has_box & (np.array(description.answers)[given] != NOT_VISIBLE)
+    boxed = has_box & (np.array(description.answers)[given] != [question.absent for question in description.questions])
     overlaps = iou(first.boxes, second.boxes)[boxed if boxed.any() else has_box]
     return Agreement(
         float(same.mean()),

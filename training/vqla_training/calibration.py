@@ -19,7 +19,10 @@ FEWEST_PAIRS = 50  # of a kind of question, for it to be calibrated
 
 
 def fit_calibration(description: Description, outputs: Sequence[Outputs], truth: Truth) -> dict[str, Any]:
-    """The config's fields under which the truth is likeliest, from an uncalibrated model's outputs."""
+    """The config's fields that suit an uncalibrated model's outputs best.
+
+    Errors are squared (the Brier score): by likelihood, a few wrong labels would decide the fit.
+    """
     presence, kinds = [], defaultdict(list)
     for each, row in zip(outputs, truth, strict=True):
         logs = np.log(each.probabilities.astype(float) + 1e-30)
@@ -39,17 +42,17 @@ def fit_calibration(description: Description, outputs: Sequence[Outputs], truth:
 
 
 def _presence(logits: np.ndarray, present: np.ndarray) -> dict[str, float]:
-    def surprise(pair: tuple[float, float]) -> float:
-        return np.logaddexp(0, (1 - 2 * present) * (logits * pair[0] + pair[1])).sum()
+    def error(pair: tuple[float, float]) -> float:
+        change = np.log(pair[0]) ** 2 + pair[1] ** 2  # with few mistakes to learn from, little should change
+        return np.square(1 / (1 + np.exp(-(logits * pair[0] + pair[1]))) - present).sum() + change / 2
 
-    scale, shift = min(product(FACTORS, SHIFTS), key=surprise)
+    scale, shift = min(product(FACTORS, SHIFTS), key=error)
     return {"presence_scale": float(scale), "presence_shift": float(shift)}
 
 
 def _sharpness(pairs: list[tuple[np.ndarray, list[bool]]]) -> float:
     """Judged by whether the given answer is right, since the truth may be one that was never taught."""
-    surprise = np.zeros(len(FACTORS))
+    errors = np.log(FACTORS) ** 2 / 2
     for logs, right in pairs:
-        confidence = (1 / np.exp(np.outer(FACTORS, logs - logs.max())).sum(1)).clip(1e-3, 1 - 1e-3)
-        surprise -= np.log(confidence if right[logs.argmax()] else 1 - confidence)
-    return float(FACTORS[surprise.argmin()])
+        errors += np.square(1 / np.exp(np.outer(FACTORS, logs - logs.max())).sum(1) - right[logs.argmax()])
+    return float(FACTORS[errors.argmin()])

@@ -13,10 +13,11 @@ from vqla_training.data.appearance import change_appearance
 from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.not_surgery import not_surgery
 from vqla_training.data.scenes import Scene
+from vqla_training.models.rt_trunk import CUES
 
-PICTURES = 3000  # of each kind
-STEPS, BATCH = 1500, 64
-SURGERY_ODDS = 8.0  # blanking an operation is worse than answering about a room
+PICTURES = 2000  # of each kind
+STEPS, BATCH = 1000, 64
+SURGERY_ODDS = 3.0  # blanking an operation is worse than answering about a room
 
 
 def fit_gate(checkpoint: Checkpoint, surgery: Sequence[Sequence[Scene]], photographs: Sequence[np.ndarray]) -> None:
@@ -27,7 +28,9 @@ def fit_gate(checkpoint: Checkpoint, surgery: Sequence[Sequence[Scene]], photogr
 
     def inside(number: int) -> np.ndarray:
         scenes, augment = surgery[number % len(surgery)], augmenters[number % len(surgery)]
-        return change_appearance(augment(scenes[rng.integers(len(scenes))], rng).picture, rng.uniform(0.3, 1.8), rng)
+        return change_appearance(
+            augment(scenes[int(rng.integers(len(scenes)))], rng).picture, rng.uniform(0.3, 1.8), rng
+        )
 
     def outside(number: int) -> np.ndarray:
         return change_appearance(not_surgery(photographs, (spec.width, spec.height), rng), rng.uniform(0, 1), rng)
@@ -36,7 +39,7 @@ def fit_gate(checkpoint: Checkpoint, surgery: Sequence[Sequence[Scene]], photogr
     is_surgery = (torch.arange(len(maps)) < PICTURES).float()
     cues, decide = (checkpoint.model.get_submodule(name) for name in ("trunk.cues.0", "is_surgery"))
     torch.manual_seed(0)
-    first, second = nn.Linear(maps.shape[-1], len(cues.weight)), nn.Linear(len(cues.weight), 1)
+    first, second = nn.Linear(maps.shape[-1], CUES), nn.Linear(CUES, 1)
     mean, spread = maps[::16].float().mean((0, 1)), maps[::16].float().std((0, 1)) + 1e-3
     optimizer = torch.optim.AdamW([*first.parameters(), *second.parameters()], weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=STEPS)

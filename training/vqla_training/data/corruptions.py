@@ -130,7 +130,8 @@ def _displace(image: np.ndarray, shifts: np.ndarray) -> np.ndarray:
 
 def _clouds(image: np.ndarray, decay: float, rng: Generator) -> np.ndarray:
     """Fractal noise in 0..1, in which each finer octave is `decay` squared times as faint."""
-    clouds, amplitude = rng.random((3, 3), np.float32), 1.0
+    clouds: np.ndarray = rng.random((3, 3), np.float32)
+    amplitude = 1.0
     while len(clouds) < max(image.shape):
         amplitude /= decay**2
         clouds = cv2.resize(clouds, None, fx=2, fy=2)

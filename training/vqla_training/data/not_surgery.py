@@ -33,7 +33,7 @@ def not_surgery(photographs: Sequence[np.ndarray], size: Size, rng: np.random.Ge
     draw = rng.random()
     if draw < 0.08:
         return static(size, rng)
-    photograph = _part(photographs[rng.integers(len(photographs))], size, rng)
+    photograph = _part(photographs[int(rng.integers(len(photographs)))], size, rng)
     if draw < 0.28:
         return slide(size, rng, photograph)
     if rng.random() < 0.25:  # so that red alone does not pass for tissue
@@ -63,7 +63,8 @@ def slide(size: Size, rng: np.random.Generator, photograph: np.ndarray | None = 
     width, height = 3 * size[0], 3 * size[1]
     page = np.full((height, width, 3), colour(), np.uint8)
     for _ in range(rng.integers(0, 6)):
-        cv2.rectangle(page, *rng.integers(0, (width, height), (2, 2)).tolist(), colour(), int(rng.choice([-1, 3])))
+        first, second = rng.integers(0, (width, height), (2, 2)).tolist()
+        cv2.rectangle(page, first, second, colour(), int(rng.choice([-1, 3])))
     if photograph is not None and rng.random() < 0.4:
         left, top = rng.integers(0, (width - size[0], height - size[1]))
         page[top : top + size[1], left : left + size[0]] = photograph

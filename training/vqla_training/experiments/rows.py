@@ -19,7 +19,9 @@ SCORES = ("accuracy", "macro_f", "precision", "recall", "miou", "published_miou"
 def table_rows(name: str, study: Study, variants: Sequence[Settings], external: Dataset | None) -> list[Row]:
     if name == "corruptions":
         return list(_corruption_rows(study, variants))
-    sets = {"comparison": [None], "external": [external]}.get(name, [None, external] if external else [None])
+    sets: list[Dataset | None] = [] if name == "external" else [None]  # None is the study's own
+    if external and name != "comparison":
+        sets.append(external)
     rows: list[Row] = []
     for other in sets:
         data, own = (other or study.dataset).name, []

@@ -90,7 +90,9 @@ class Study:
         run = RunFolder(self.folder / "runs" / _file_name(self._name(settings, fold)))
         if run.state.exists() or not run.checkpoint.exists():
             earlier = first_stage_settings(settings)
-            resources = replace(self._resources, first_stage=earlier and self._trained(earlier, fold).checkpoint)
+            resources = replace(
+                self._resources, first_stage=self._trained(earlier, fold).checkpoint if earlier else None
+            )
             print(f"Training {self._name(settings, fold)}", flush=True)
             data = self._data(fold)
             # It never sees the frames that are reported, so they cannot choose its epoch.

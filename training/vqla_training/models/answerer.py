@@ -38,9 +38,10 @@ class Questioned(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         seen = batch.seen if batch.pictures is None else self.model.see(self.normalise(batch.pictures))
-        encoded, allowed = self.model.encode_questions(self.tokens), self.allowed
-        if batch.rows is not None:
-            encoded, allowed = F.embedding(batch.rows, encoded), allowed[batch.rows]
+        encoded, allowed = (
+            table if batch.rows is None else F.embedding(batch.rows, table)
+            for table in (self.model.encode_questions(self.tokens), self.allowed)
+        )
         prediction = self.model.answer(seen, encoded, allowed)
         with torch.autocast(allowed.device.type, enabled=False):
             return self.model.loss(prediction, batch.targets)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,7 @@ class PaperModel(Model, Freezable):
     def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
         super().__init__()
         self.config, self.picture = config, PictureSpec(config.height, config.width, "antialias")
-        self.sight = SIGHTS[config.features](config, pretrained)
+        self.sight: Any = SIGHTS[config.features](config, pretrained)
         if config.features == "regions":
             self.why_not_exportable = "a model on Faster R-CNN regions only trains and is scored"
         width = config.channels

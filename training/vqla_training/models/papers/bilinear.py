@@ -4,6 +4,8 @@ Each fusion has `encode`, for question vectors [Q, W], and takes what that gave,
 [B, 1 or Q, T, W].
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -78,7 +80,8 @@ class Bilinear(PaperModel):
         super().__init__(config, syllabus, pretrained)
         width, fusion = config.channels, {"mutan": Mutan, "mfh": Mfh, "block-tucker": BlockTucker}[config.fusion]
         self.reader = nn.GRU(width, width, batch_first=True)
-        self.search, self.fusion = fusion(width), fusion(width)
+        self.search: Any = fusion(width)
+        self.fusion: Any = fusion(width)
         self.score = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 1, bias=False))
         self.merge = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * width, width), nn.LayerNorm(width))
 

@@ -78,3 +78,18 @@ def test_the_gpus_memory_layout_is_the_model_files(engine):
     ordered = list(slots.values())
     assert all(first.end <= second.offset for first, second in itertools.pairwise(ordered))
     assert all(slot.offset % ALIGNMENT == 0 for slot in ordered)
+
+
+def test_a_kept_compiled_model_gives_the_same_outputs_and_a_damaged_one_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("VQLA_CACHE", str(tmp_path))
+    picture = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
+
+    def boxes():
+        return Engine("drawings", backend="openvino").session().infer(picture).boxes
+
+    compiled = boxes()
+    (kept,) = tmp_path.iterdir()
+    written, size = kept.stat().st_mtime_ns, kept.stat().st_size
+    assert np.array_equal(boxes(), compiled) and kept.stat().st_mtime_ns == written
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert np.array_equal(boxes(), compiled) and kept.stat().st_size > size - 100

@@ -67,6 +67,13 @@ def test_val_chooses_the_epoch_only_if_it_is_large_enough(drawings, tmp_path, mo
     assert Checkpoint.load(folder.checkpoint).description.scores == {"val": kept["val"]}
 
 
+@pytest.mark.parametrize("model", ["vqla-rt", "mcan"])
+def test_answers_with_no_boxes_train_and_are_scored(drawings, tmp_path, model):
+    train(replace(read_dataset(drawings), gives_boxes=False), replace(TINY, model=model), run := RunFolder(tmp_path))
+    first, last = read_jsonl(run.log)
+    assert last["loss"] < first["loss"] and last["val"]["location"]["forced"]["miou"] is None
+
+
 def test_the_papers_model_trains_on_the_papers_layout(shared, tmp_path):
     settings = replace(TINY, model="gvle-lvit", batch_size=2)
     dataset = read_dataset(shared / "data/endovis18/sample")

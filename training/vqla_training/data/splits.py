@@ -13,7 +13,8 @@ def check_splits(dataset: Dataset) -> None:
         if frame.video and (first := firsts.setdefault(frame.video, frame)).split != frame.split:
             raise VqlaError(
                 f"{frame.origin}: the video {frame.video!r} is in both {first.split} ({first.image.name}) and "
-                f"{frame.split} ({frame.image.name}), which inflates every score; move all its frames to one of them"
+                f"{frame.split} ({frame.image.name}), which inflates every score; move its frames to one of them, "
+                "or, if that is no video, name the true ones in an objects.csv"
             )
 
 

@@ -34,7 +34,9 @@ class Validation:
         self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
             "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )
-        if not may_choose:
+        if not frames:
+            self.plan = "No frames are held out as `val`, so the last epoch is kept."
+        elif not may_choose:
             self.can_choose, self.plan = False, "The last epoch is kept, so that `val` can be reported."
 
     def judge(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:

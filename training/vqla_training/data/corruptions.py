@@ -135,7 +135,7 @@ def _clouds(image: np.ndarray, decay: float, rng: Generator) -> np.ndarray:
     while len(clouds) < max(image.shape):
         amplitude /= decay**2
         clouds = cv2.resize(clouds, None, fx=2, fy=2)
-        clouds += amplitude * rng.random(clouds.shape, np.float32)
+        clouds = clouds + amplitude * rng.random(clouds.shape, np.float32)
     clouds = (clouds - clouds.min()) / np.ptp(clouds)
     return clouds[: image.shape[0], : image.shape[1]]
 

@@ -42,11 +42,12 @@ class PaperModel(Model, Freezable):
     def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
         super().__init__()
         self.config, self.picture = config, PictureSpec(config.height, config.width, "antialias")
-        self.sight: Any = SIGHTS[config.features](config, pretrained)
+        sight: Any = SIGHTS[config.features](config, pretrained)
+        self.sight = sight
         if config.features == "regions":
             self.why_not_exportable = "a model on Faster R-CNN regions only trains and is scored"
         width = config.channels
-        self.embeddings = Embeddings(syllabus.words, self.sight.features, width)
+        self.embeddings = Embeddings(syllabus.words, sight.features, width)
         self.classifier = nn.Linear(width, len(syllabus.answers))
         self.box_features = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.box = nn.Linear(width, 4)

@@ -9,6 +9,8 @@ from vqla.video import VideoReader
 from vqla_export.agreement import LIMITS, compare
 from vqla_export.export import drawn_pictures
 from vqla_training.checkpoint import Checkpoint
+from vqla_training.data import read_dataset
+from vqla_training.data.scenes import load_scenes
 from vqla_training.evaluation import run_answerer
 from vqla_training.geometry import iou
 from vqla_training.models.answerer import Answerer
@@ -20,11 +22,14 @@ def test_the_bundled_files_are_small():
 
 @pytest.mark.parametrize("name", [*bundled.SURGICAL_MODELS, bundled.DEMO_MODEL])
 @pytest.mark.parametrize(("precision", "suffix"), [("int8", bundled.INT8), ("fp16", bundled.FP16)])
-def test_a_bundled_model_is_its_checkpoints_export(name, precision, suffix):
+def test_a_bundled_model_is_its_checkpoints_export(name, precision, suffix, request):
     checkpoint, engine = Checkpoint.load(name), Engine(bundled.resolve(name, suffix), backend="openvino")
     assert checkpoint.description == engine.model.description
     assert engine.model.precision == precision and checkpoint.description.credits
     pictures = drawn_pictures(checkpoint.description.picture, 8)
+    if precision == "int8" and name != bundled.DEMO_MODEL:  # its ranges fit surgery, not drawings
+        frames = read_dataset(request.getfixturevalue("shared") / "data" / name).split("train")[::100]
+        pictures = [scene.picture for scene in load_scenes(frames, checkpoint.description.picture)]
     expected = list(run_answerer(Answerer(checkpoint.questioned()), pictures))
     agreement = compare(expected, list(map(engine.session().infer, pictures)), checkpoint.description)
     assert agreement.meets(LIMITS[precision]), agreement

@@ -17,7 +17,7 @@ from vqla_training.models.rt_trunk import CUES
 
 PICTURES = 2000  # of each kind
 STEPS, BATCH = 1000, 64
-SURGERY_ODDS = 3.0  # blanking an operation is worse than answering about a room
+SURGERY_ODDS = 12.0  # blanking an operation is worse than answering about a room
 
 
 def fit_gate(checkpoint: Checkpoint, surgery: Sequence[Sequence[Scene]], photographs: Sequence[np.ndarray]) -> None:

@@ -28,16 +28,15 @@ class Validation:
         locations = [column for column, question in enumerate(self.questions) if question.kind == "location"]
         scorable = [column for row in self.truth for column in locations if len(row[column] or ()) == 1]
         tools = len(set(scorable))
-        self.is_large = self.can_choose = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(
-            locations
-        )
+        self.is_large = len(scorable) >= FEWEST_PAIRS and tools >= LEAST_SHARE_OF_TOOLS * len(locations)
+        self.can_choose = self.is_large and may_choose
         self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
             "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )
         if not frames:
             self.plan = "No frames are held out as `val`, so the last epoch is kept."
         elif not may_choose:
-            self.can_choose, self.plan = False, "The last epoch is kept, so that `val` can be reported."
+            self.plan = "The last epoch is kept, so that `val` can be reported."
 
     def judge(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:
         """An epoch's scores, their mean (`merit`), and whether it replaces the epoch chosen so far."""

@@ -11,7 +11,7 @@ from vqla.cache import SealedFile
 from vqla.model_file import OUTPUTS, ModelFile, weights_file
 from vqla.results import Outputs
 
-LARGEST_KEPT = 20e6  # bytes; a larger model compiles about as fast as a copy of it is checked
+LARGEST_KEPT = 20e6  # bytes; copies of larger models would fill the cache
 
 
 class OpenVino:
@@ -49,7 +49,7 @@ class OpenVino:
         processor = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         kept = SealedFile(path, ".blob", ov.get_version(), processor, self._options, questions)
         if blob := kept.read():
-            with suppress(RuntimeError):  # it refuses one that was made for another instruction set
+            with suppress(RuntimeError):  # one that does not load is compiled again
                 return self._core.import_model(blob, "CPU", self._options)
         compiled = self._compile(questions)
         with suppress(OSError):  # the next start is only slower

@@ -94,6 +94,7 @@ def test_calibration_undoes_a_known_overconfidence():
 def test_a_fine_tuned_model_is_calibrated_and_learns_not_surgery(drawings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(gate, "PICTURES", 400)
     monkeypatch.setattr(gate, "STEPS", 300)
+    monkeypatch.setattr(gate, "SURGERY_ODDS", 3.0)  # so short a fit is never sure enough for the usual odds
     monkeypatch.setattr(validation, "FEWEST_PAIRS", 5)
     (others := tmp_path / "others").mkdir()
     rng, dataset = np.random.default_rng(0), read_dataset(drawings)

@@ -1,7 +1,6 @@
 """The speed and memory of the `vqla stream` command, on a recording that is repeated to any length."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ import psutil
 from vqla import Engine
 from vqla.errors import ArgumentParser, VqlaError, run_command
 from vqla.files import check_input
+from vqla.pipeline import usable_cores
 from vqla.video import VideoReader
 
 QUESTIONS = 6
@@ -69,7 +69,7 @@ def ideal(source: Path, engine: Engine, questions: list[str]) -> dict[str, float
     for frame in islice(cycle(frames), decoded):
         session.answer(frame)
     answer_s = (time.process_time() - started) / decoded
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     return {"decode_ms": 1000 * decode_s, "answer_ms": 1000 * answer_s, "ideal_fps": cores / (decode_s + answer_s)}
 
 

@@ -14,7 +14,8 @@ import av
 from streaming import repeated
 from vqla.errors import ArgumentParser, VqlaError, run_command
 from vqla.files import check_input
-from vqla.timeline.scan import decoding_threads, usable_cores
+from vqla.pipeline import usable_cores
+from vqla.timeline.scan import decoding_threads
 
 
 def main() -> None:

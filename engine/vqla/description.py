@@ -14,7 +14,7 @@ NOT_VISIBLE = "not-visible"
 @dataclass(frozen=True)
 class Question:
     text: str
-    kind: str  # location, state, target, phase, organ or other
+    kind: str  # location, state, target, phase, step, organ, presence or tools
     subject: str | None = None  # the tool that it asks about
     synonyms: tuple[str, ...] = ()  # other names of the subject
     answers: tuple[str, ...] = ()  # those that it was taught, and so may give

@@ -29,6 +29,7 @@ class Engine:
     def __init__(self, model: str | Path, *, backend: str | None = None, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise VqlaError(f"threads is {threads}; it must be 1 or more")
+        self.threads = threads
         self.backend, self.model, self._loaded = open_backend(model, backend, threads)
 
     @property

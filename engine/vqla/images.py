@@ -10,6 +10,8 @@ from vqla.errors import VqlaError
 from vqla.files import check_input
 from vqla.frames import SIZE_LIMIT, PackedFrame, check_size, frame_from_array
 
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
 
 def read_image(path: Path) -> PackedFrame:
     """The image as a viewer shows it. Pillow, unlike OpenCV, refuses a cut-off file instead of padding it."""

@@ -13,6 +13,7 @@ from vqla.errors import VqlaError
 FORMAT_VERSION = 1
 INPUTS = ("picture", "questions")
 OUTPUTS = ("probabilities", "boxes", "signal")
+SMALL_BYTES = 20e6
 
 # The part of ONNX's schema that holds the metadata. Importing `onnx` for it would double the start-up time.
 _SCHEMA = """
@@ -52,6 +53,11 @@ class ModelFile:
             return cls(path, description, metadata["vqla.precision"], metadata["vqla.weights_sha256"])
         except (DecodeError, KeyError, ValueError, TypeError):
             raise VqlaError(f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote") from None
+
+    @property
+    def is_small(self) -> bool:
+        """So that copies of it, in memory or in the cache, cost little."""
+        return self.path.stat().st_size <= SMALL_BYTES and not weights_file(self.path).exists()
 
     def metadata(self) -> dict[str, str]:
         return {

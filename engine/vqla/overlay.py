@@ -1,8 +1,9 @@
 """Draws answers on a frame. It draws straight on the YUV planes, which saves two full-size conversions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -30,6 +31,10 @@ NOTE_COLOUR = (225, 225, 225)
 SAME_BOX_SHARE = 0.05  # of the frame's width
 
 
+def tool_colours(names: Iterable[str]) -> dict[str, Colour]:
+    return dict(zip(dict.fromkeys(names), cycle(TOOL_COLOURS)))
+
+
 @dataclass
 class _Tag:
     """A box, and a line of text for each answer about it."""
@@ -43,8 +48,7 @@ class Overlay:
     def __init__(self, questions: Sequence[Question], caption: str | None = None) -> None:
         self._questions, self._caption = questions, caption
         self._subjects = {question.subject for question in questions if question.subject}
-        names = dict.fromkeys(question.subject or question.kind for question in questions)
-        self._colours = {name: TOOL_COLOURS[index % len(TOOL_COLOURS)] for index, name in enumerate(names)}
+        self._colours = tool_colours(question.subject or question.kind for question in questions)
 
     def draw(self, canvas: YuvFrame, result: Result, source_shape: tuple[int, ...]) -> None:
         """`canvas` is limited-range 4:2:0; `source_shape` is that of the frame that the boxes refer to."""

@@ -1,15 +1,22 @@
-"""Runs the two ends of a stream on their own threads. The queues are short, so memory stays flat."""
+"""Runs the stages of a stream on their own threads. The queues are short, so memory stays flat."""
 
+import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 DEPTH = 4
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Channel(Generic[Item]):
@@ -80,6 +87,27 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Channel[Item]]:
     finally:
         channel.close()
         thread.join()
+
+
+def map_ahead(work: Callable[[Item], Done], items: Iterable[Item], threads: int) -> Generator[Done, None, None]:
+    """As `map`, on that many threads. Any error is raised where its item would be."""
+    pending: deque[Future[Done]] = deque()
+    source, failure = iter(items), None
+    with ThreadPoolExecutor(threads, "vqla-work") as pool:
+        while True:
+            try:
+                pending.append(pool.submit(work, next(source)))
+            except StopIteration:
+                break
+            except Exception as error:  # the items before it are still due
+                failure = error
+                break
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
+    if failure:
+        raise failure
 
 
 @contextmanager

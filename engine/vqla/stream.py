@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from vqla.blanking import Blanking, Mask
 from vqla.drawings import Clip
+from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.files import STANDARD_OUTPUT, LineFile, check_output
 from vqla.frames import HostFrame, TimedFrame, YuvFrame
@@ -23,9 +24,12 @@ from vqla.interrupts import DeferredInterrupt
 from vqla.overlay import Overlay
 from vqla.pipeline import Channel, read_ahead, write_behind
 from vqla.video import FolderReader, LiveSource
-from vqla.video.sources import Recording
+from vqla.video.stored import Reader
 from vqla.video.writer import VideoWriter, check_video_name
-from vqla.video_session import VideoSession, one_eye
+from vqla.video_session import Look, VideoSession, one_eye
+from vqla.workers import Workers
+
+Looked = tuple[TimedFrame, Look | None]
 
 
 @dataclass(frozen=True)
@@ -60,20 +64,27 @@ class Stream:
         seconds = time.perf_counter() - self._started
         return f"{self.frames_answered} frames in {seconds:.1f} s ({self.frames_answered / seconds:.0f} a second)"
 
-    def recording(self, source: Recording, start_s: float | None = None, end_s: float | None = None) -> None:
-        """Answer every frame between two of its timestamps."""
+    def recording(
+        self, source: Reader, start_s: float | None = None, end_s: float | None = None, *, engine: Engine | None = None
+    ) -> None:
+        """Answer every frame between two of its timestamps. With the session's `engine`, several run at once."""
         count = source.frame_count
         if (start_s, end_s) != (None, None) and (stop_s := min(filter(None, (end_s, source.end_s)), default=None)):
             count = round((stop_s - (start_s or source.start_s)) * source.rate)
         self._timed = not isinstance(source, FolderReader) or source.timed
-        with DeferredInterrupt(source.cancel) as interrupt, read_ahead(source.frames(start_s, end_s)) as frames:
-            self._write(self._answers(frames, source.rate, isinstance(source, FolderReader)), count, interrupt)
+        workers = Workers(engine, self._video.session, count) if engine else None
+        with (
+            DeferredInterrupt(source.cancel) as interrupt,
+            read_ahead(source.frames(start_s, end_s)) as frames,
+            closing(self._looked_at(frames, workers)) as looked,
+        ):
+            self._write(self._answers(looked, source.rate, isinstance(source, FolderReader)), count, interrupt)
         if not self.frames_answered:
             raise VqlaError(f"{source.name}: has no readable frame in that time; check it, and any --start and --end")
 
     def drawing(self, clip: Clip) -> None:
         with DeferredInterrupt(lambda: None) as interrupt, read_ahead(clip) as frames:
-            self._write(self._answers(frames, clip.rate, False), clip.frame_count, interrupt)
+            self._write(self._answers(self._looked_at(frames, None), clip.rate, False), clip.frame_count, interrupt)
 
     def live(self, source: LiveSource) -> None:
         """Answer the newest frame whenever the model is free, until the source ends."""
@@ -101,12 +112,17 @@ class Stream:
                 feeder.join()
                 self.dropped = handover.submitted - self.frames_answered + source.skipped
 
-    def _answers(self, frames: Iterable[TimedFrame], rate: Fraction, numbered_by_time: bool) -> Iterator[Answered]:
+    def _looked_at(self, frames: Iterable[TimedFrame], workers: Workers | None) -> Generator[Looked, None, None]:
+        if workers and workers.have_copies:
+            return workers.map(lambda session, timed: (timed, self._video.look_ahead(session, timed.frame)), frames)
+        return ((timed, None) for timed in frames)
+
+    def _answers(self, frames: Iterable[Looked], rate: Fraction, numbered_by_time: bool) -> Iterator[Answered]:
         self._rate = rate
-        for number, (frame, time_s) in enumerate(frames):
+        for number, ((frame, time_s), look) in enumerate(frames):
             if not self._timed:  # the images may have nothing to do with each other
                 self._video.reset()
-            started, result = time.monotonic(), self._video.answer(frame, time_s)
+            started, result = time.monotonic(), self._video.answer(frame, time_s, look)
             yield Answered(
                 round(time_s * rate) if numbered_by_time else number, time_s, result, self._video.area, started, frame
             )

@@ -17,6 +17,7 @@ from vqla.steady_borders import SteadyBorders
 
 Stereo = Literal["side-by-side", "top-bottom"]
 STEREO_LAYOUTS: dict[Stereo, tuple[int, int]] = {"side-by-side": (1, 2), "top-bottom": (2, 1)}  # eyes down and across
+Look = tuple[Outputs, Rectangle]
 
 SEEK_S = 1.0  # a longer step in time, or any step back, is a seek
 CUT_LEVELS = 16  # the mean change of a thumbnail, in grey levels, that marks a cut
@@ -56,15 +57,20 @@ class VideoSession:
         """As a session's call, for NumPy frames, with the frame's timestamp."""
         return self.answer(host_frame(frame, pixel_format, matrix, full_range), time_s)
 
-    def answer(self, frame: HostFrame, time_s: float) -> Result:
-        """Answer about a frame from `vqla.video`."""
+    def look_ahead(self, session: Session, frame: HostFrame) -> Look:
+        """Run a coming frame through a copy of the session, on any thread, trusting that the borders will stay."""
+        frame, borders = one_eye(frame, self.stereo), self._borders
+        return session.run(frame, borders.area if borders.shape == frame.planes[0].shape[:2] else None)
+
+    def answer(self, frame: HostFrame, time_s: float, look: Look | None = None) -> Result:
+        """Answer about a frame from `vqla.video`. A `look` at it saves time, and never changes the result."""
         check_time(time_s)
         frame = one_eye(frame, self.stereo)
         cut = self._is_cut(frame) or not 0 < time_s - self._time_s <= SEEK_S
         borders = self._borders.after(frame, time_s, cut)
         if cut or borders.area != self.area:
             self._smoother.reset()
-        outputs, self.area = self.session.run(frame, borders.area)
+        outputs, self.area = look if look and look[1] == borders.area else self.session.run(frame, borders.area)
         self._time_s = time_s
         if outputs.status == "ok":  # colour bars and menus say nothing of where the picture is
             self._borders = borders

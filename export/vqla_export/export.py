@@ -92,12 +92,7 @@ def _checking_engines(path: Path, precision: str) -> Iterator[tuple[str, Engine]
 def gpu_like_engine(path: Path) -> Engine:
     """An engine that does an FP16 file's real arithmetic on the CPU."""
     with tempfile.TemporaryDirectory() as folder:
-        rounding = with_gpu_rounding(onnx.load(path, format="protobuf"))
-        graph.write(
-            rounding,
-            copy := Path(folder, path.name),
-            2 * path.stat().st_size > graph.LARGEST_FILE or weights_file(path).exists(),
-        )
+        graph.write(with_gpu_rounding(onnx.load(path, format="protobuf")), copy := Path(folder, path.name))
         return Engine(copy, backend="onnxruntime")
 
 

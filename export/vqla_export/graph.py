@@ -61,15 +61,17 @@ def save(graph: onnx.ModelProto, description: Description, precision: str, path:
         weights.update(data := tensor.raw_data)
         sizes.append(len(data))
     metadata = ModelFile(path, description, precision, weights.hexdigest()).metadata()
-    if beside := sum(sizes) > LARGEST_FILE:
+    if _needs_weights_file(graph):
         metadata["vqla.weights_file"] = weights_file(path).name
         metadata["vqla.weights_file_bytes"] = str(sum(size for size in sizes if size > 2 * SMALLEST_BESIDE))
     onnx.helper.set_model_props(graph, metadata)
-    write(graph, path, beside)
+    write(graph, path)
 
 
-def write(graph: onnx.ModelProto, path: Path, weights_beside: bool) -> None:
-    location = weights_file(path).name
-    onnx.save(
-        graph, path, "protobuf", save_as_external_data=weights_beside, location=location, size_threshold=SMALLEST_BESIDE
-    )
+def write(graph: onnx.ModelProto, path: Path) -> None:
+    beside, location = _needs_weights_file(graph), weights_file(path).name
+    onnx.save(graph, path, "protobuf", save_as_external_data=beside, location=location, size_threshold=SMALLEST_BESIDE)
+
+
+def _needs_weights_file(graph: onnx.ModelProto) -> bool:
+    return sum(len(tensor.raw_data) for tensor in graph.graph.initializer) > LARGEST_FILE

@@ -19,9 +19,10 @@ from vqla.errors import VqlaError, first_line
 from vqla.timeline.lanes import overview, overview_questions
 from vqla.timeline.legend import clock, model_name
 from vqla.timeline.samples import Timeline
-from vqla.timeline.scan import decoding_threads, recordings_in, sample_step, scan
+from vqla.timeline.scan import decoding_threads, sample_step, scan
 from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
 from vqla.video import VideoReader
+from vqla.video.stored import recordings_in
 from vqla.video_session import Stereo, VideoSession
 
 

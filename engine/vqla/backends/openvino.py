@@ -8,10 +8,8 @@ import openvino as ov
 
 from vqla.backends.cpu import CpuRunner
 from vqla.cache import SealedFile
-from vqla.model_file import OUTPUTS, ModelFile, weights_file
+from vqla.model_file import OUTPUTS, ModelFile
 from vqla.results import Outputs
-
-LARGEST_KEPT = 20e6  # bytes; copies of larger models would fill the cache
 
 
 class OpenVino:
@@ -43,11 +41,10 @@ class OpenVino:
 
     def _kept_or_compiled(self, questions: int) -> ov.CompiledModel:
         """Compiling would be half of a command's start-up."""
-        path = self._model.path
-        if path.stat().st_size > LARGEST_KEPT or weights_file(path).exists():
+        if not self._model.is_small:
             return self._compile(questions)
         processor = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        kept = SealedFile(path, ".blob", ov.get_version(), processor, self._options, questions)
+        kept = SealedFile(self._model.path, ".blob", ov.get_version(), processor, self._options, questions)
         if blob := kept.read():
             with suppress(RuntimeError):  # one that does not load is compiled again
                 return self._core.import_model(blob, "CPU", self._options)

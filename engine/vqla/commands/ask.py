@@ -2,12 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from pathlib import Path
 
 from vqla.commands import add_engine, add_questions, format_result, open_engine
 from vqla.files import check_input
 from vqla.images import read_image
-from vqla.pipeline import read_ahead
+from vqla.workers import Workers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,10 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     for path in args.images:
         check_input(path)
-    with read_ahead(map(read_image, args.images)) as frames:  # the first are read while the model loads
-        engine = open_engine(args)
-        session = engine.session(args.question)
-        for number, frame in enumerate(frames):
-            result = session.answer(frame)
+    engine = open_engine(args)
+    workers = Workers(engine, engine.session(args.question), len(args.images))
+    with closing(workers.map(lambda session, path: session.answer(read_image(path)), args.images)) as results:
+        for number, result in enumerate(results):
             print(result.to_json(number, None) if args.json else f"{args.images[number]}\n{format_result(result)}")
     print(f"Answered with {engine.backend}.", file=sys.stderr)

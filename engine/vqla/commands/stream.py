@@ -18,7 +18,7 @@ from vqla.video_session import VideoSession
 
 if TYPE_CHECKING:
     from vqla.stream import Stream
-    from vqla.video.sources import Recording
+    from vqla.video.stored import Reader
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,15 +60,14 @@ def run(args: Namespace) -> None:
     from vqla.stream import Destinations, Stream
     from vqla.video import FolderReader, LiveSource, open_source
     from vqla.video.feeds import Replay
-    from vqla.video.sources import source_path
+    from vqla.video.sources import is_stored, source_path
 
     lines = args.jsonl or (None if args.output else STANDARD_OUTPUT)
     masks = tuple(map(Mask.parse, args.mask))
     destinations = Destinations(lines, args.output, masks=masks, keep_not_surgery=args.keep_not_surgery)
     path, clip = source_path(args.source), args.start is not None or args.end is not None
-    is_recording = path is not None and (path.is_file() or path.is_dir())
     with ExitStack() as stack:
-        source = open_source(args.source, realtime=args.realtime and not is_recording, rate=args.fps)
+        source = open_source(args.source, realtime=args.realtime and not is_stored(args.source), rate=args.fps)
         stack.callback(source.close)
         inputs = source.paths if isinstance(source, FolderReader) and args.overwrite else [path] if path else []
         destinations.check([*inputs, bundled.resolve(args.model, bundled.INT8)], args.overwrite)
@@ -87,13 +86,13 @@ def run(args: Namespace) -> None:
                 print(_tally(stream, engine, live=True), file=sys.stderr)
                 sys.exit(INTERRUPTED)
         else:
-            stream.recording(source, *span)
+            stream.recording(source, *span, engine=engine)
         print(_tally(stream, engine, live=isinstance(source, LiveSource) or args.realtime), file=sys.stderr)
         if not isinstance(source, LiveSource) and source.damage and source.damage[-1].cut_off:
             raise VqlaError(f"{source.name}: {source.damage[-1]}; copy it again")
 
 
-def _span(source: "Recording", start: float | None, end: float | None) -> tuple[float | None, ...]:
+def _span(source: "Reader", start: float | None, end: float | None) -> tuple[float | None, ...]:
     """From a player's times to the recording's own."""
     if end is not None and end <= (start or 0):
         raise VqlaError("--end is not after the start; give the time at which to stop, not a length")

@@ -8,6 +8,7 @@ from vqla.commands import add_model, add_overwrite
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.files import check_input
+from vqla.pipeline import usable_cores
 from vqla.video_session import STEREO_LAYOUTS
 
 RATES = (0.1, 60)
@@ -27,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from vqla.archive.folder import Folder
     from vqla.archive.summarizer import Summarizer, find_recordings
-    from vqla.timeline.scan import SAMPLES_PER_SECOND, usable_cores
+    from vqla.timeline.scan import SAMPLES_PER_SECOND
 
     rate = SAMPLES_PER_SECOND if args.rate is None else args.rate
     if not RATES[0] <= rate <= RATES[1]:

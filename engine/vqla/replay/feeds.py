@@ -9,7 +9,7 @@ from vqla.errors import VqlaError
 from vqla.replay.live import Live
 from vqla.replay.pictures import frame_message
 from vqla.replay.recording import Recording, frames_from
-from vqla.video.sources import Recording as Reader
+from vqla.video.stored import Reader
 from vqla.video_session import VideoSession
 
 Send = Callable[[bytes], Awaitable[None]]

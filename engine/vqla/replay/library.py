@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import count, cycle
+from itertools import count
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,14 +12,14 @@ from weakref import WeakValueDictionary
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.matching import match_question
-from vqla.overlay import TOOL_COLOURS
+from vqla.overlay import tool_colours
 from vqla.replay.live import Live
 from vqla.replay.recording import Recording
 from vqla.timeline import legend
 from vqla.timeline.lanes import tools_of
-from vqla.timeline.scan import recordings_in
 from vqla.video import FolderReader, LiveSource, VideoReader, open_source
-from vqla.video.sources import source_path
+from vqla.video.sources import is_stored, source_path
+from vqla.video.stored import Reader, recordings_in
 from vqla.video_session import Stereo, VideoSession
 
 
@@ -38,9 +38,8 @@ class Library:
         if Path(text).is_dir() and (found := recordings_in(Path(text))):
             self._entries += [(str(path.relative_to(text)), str(path.absolute())) for path in found]
             return
-        path = source_path(text)
-        stored = path and (path.is_file() or path.is_dir())
-        source = open_source(text, realtime=realtime or not stored)  # a recording sent through a pipe is paced too
+        # A recording that is sent through a pipe is paced too.
+        source = open_source(text, realtime=realtime or not is_stored(text))
         if isinstance(source, LiveSource):
             self._opened[len(self._entries)] = live = Live(source, self.new_video())
             self._closing.callback(live.close)
@@ -48,7 +47,7 @@ class Library:
         else:
             source.close()
             name = Path(text).resolve().name
-            self._entries.append((text if name in dict(self._entries) else name, str(path)))
+            self._entries.append((text if name in dict(self._entries) else name, str(source_path(text))))
             self.source(len(self._entries) - 1)
 
     def close(self) -> None:
@@ -81,11 +80,10 @@ class Library:
     def describe(self) -> dict[str, Any]:
         """What a page needs to know at its start."""
         questions = self.engine.questions
-        names = dict.fromkeys(question.subject or question.kind for question in questions)
-        colours = {name: f"rgb{colour}" for name, colour in zip(names, cycle(TOOL_COLOURS))}
+        colours = tool_colours(question.subject or question.kind for question in questions)
         return {
             "name": legend.model_name(self.engine.model),
-            "questions": [vars(it) | {"colour": colours[it.subject or it.kind]} for it in questions],
+            "questions": [vars(it) | {"colour": f"rgb{colours[it.subject or it.kind]}"} for it in questions],
             "tools": [tool._asdict() for tool in tools_of(questions)],
             "colours": legend.answer_colours(questions),
             "in_view": legend.IN_VIEW,
@@ -95,5 +93,5 @@ class Library:
         }
 
 
-def _open_stored(path: Path, threads: int | None = None) -> VideoReader | FolderReader:
+def _open_stored(path: Path, threads: int | None = None) -> Reader:
     return FolderReader(path) if path.is_dir() else VideoReader(path, threads=threads)

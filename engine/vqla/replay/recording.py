@@ -12,10 +12,10 @@ from vqla.errors import VqlaError, first_line
 from vqla.frames import TimedFrame
 from vqla.replay.journal import Journal
 from vqla.timeline.scan import SAMPLES_PER_SECOND, decoding_threads, sample_step, scan
-from vqla.video.sources import Recording as Reader
+from vqla.video.decoding import SLACK_S
+from vqla.video.stored import Reader
 from vqla.video_session import VideoSession
 
-SLACK_S = 1e-4  # times are rounded
 NEAR_S = 20.0  # the scan runs on, rather than jump, when the playhead is no further ahead than this
 
 

@@ -1,38 +1,16 @@
-"""Finds recordings, and answers a few of their frames a second."""
+"""Answers a few of a recording's frames a second."""
 
 import math
-import os
-import sys
 from collections.abc import Generator, Iterable, Iterator
-from pathlib import Path
 
 from vqla.frames import HostFrame, TimedFrame
-from vqla.pipeline import read_ahead
+from vqla.pipeline import read_ahead, usable_cores
 from vqla.timeline.samples import DAMAGED, Packer, Piece
-from vqla.video.sources import Recording as Reader
+from vqla.video.stored import Reader
 from vqla.video_session import VideoSession
 
 SAMPLES_PER_SECOND = 3.0
 PIECE_SAMPLES = 16
-VIDEO_SUFFIXES = frozenset(
-    {".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts"}
-    | {".vob", ".webm", ".wmv"}
-)
-
-
-def recordings_in(folder: Path) -> list[Path]:
-    """At any depth. Hidden files are left out: macOS puts one beside each recording that it copies."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in VIDEO_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def decoding_threads(readers: int) -> int:

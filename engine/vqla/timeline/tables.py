@@ -54,9 +54,9 @@ def seen_seconds(lanes: Iterable[Lane], length_s: float) -> float:
 def write_csv(file: TextIO, columns: Row, rows: Iterable[Row]) -> None:
     writer = csv.writer(file)
     writer.writerow(columns)
-    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    writer.writerows([inert(cell) for cell in row] for row in rows)
 
 
-def _inert(cell: str | float) -> str | float:
+def inert(cell: str | float) -> str | float:
     """A spreadsheet would run text that looks like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

@@ -23,8 +23,7 @@ from vqla.errors import VqlaError, address_without_secrets
 from vqla.frames import TimedFrame
 from vqla.video.decoding import DECODER_OPTIONS, USUAL_RATE, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
-from vqla.video.folder import FolderReader
-from vqla.video.reader import VideoReader
+from vqla.video.stored import Reader
 
 OPEN_S, READ_S = 5, 2  # a connection that is silent for longer is given up
 BEHIND_S = 0.5  # decoding that is this far behind, for as long, skips to a key frame
@@ -177,7 +176,7 @@ class Replay(Feed):
 
     reconnects, listens = False, True
 
-    def __init__(self, recording: VideoReader | FolderReader, *span: float | None) -> None:
+    def __init__(self, recording: Reader, *span: float | None) -> None:
         super().__init__()
         self._recording, self._span, self.name, self.rate = recording, span, recording.name, recording.rate
 

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,47 +10,36 @@ import numpy as np
 
 from vqla.errors import VqlaError
 from vqla.frames import TimedFrame
-from vqla.images import read_image
+from vqla.images import IMAGE_SUFFIXES, read_image
 from vqla.video.decoding import SLACK_S, USUAL_RATE, Damage
-
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+from vqla.video.stored import Reader
 
 logger = logging.getLogger("vqla")
 
 
-class FolderReader(AbstractContextManager["FolderReader"]):
+class FolderReader(Reader):
     """The images in natural order: `frame2` comes before `frame10`. Without a `rate`, their times are nominal."""
 
     start_s = 0.0
+    end_s: float
+    frame_count: int
 
     def __init__(self, folder: Path, rate: Fraction | None = None) -> None:
-        self.name, self.rate, self.timed = str(folder), rate or Fraction(USUAL_RATE), rate is not None
-        images = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != ".")
+        super().__init__(str(folder))
+        self.rate, self.timed = rate or Fraction(USUAL_RATE), rate is not None
+        images = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
         self.paths = sorted(images, key=_natural_order)
         if not self.paths:
             raise VqlaError(f"{folder}: holds no images; give the folder that has the PNG or JPEG frames")
         self.frame_count = len(self.paths)
         self.duration_s = self.end_s = float(self.frame_count / self.rate)
-        self.damage: list[Damage] = []
-        self._cancelled = False
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Nothing stays open between images."""
 
-    def cancel(self) -> None:
-        """End this and any later iteration soon. Any thread may call it."""
-        self._cancelled = True
-
-    def __iter__(self) -> Iterator[TimedFrame]:
-        return self.frames()
-
     def frames(
         self, start_s: float | None = None, end_s: float | None = None, *, every_s: float | None = None
     ) -> Iterator[TimedFrame]:
-        """As `VideoReader.frames`."""
         first, stop = (
             int(np.clip(np.ceil((time_s - SLACK_S) * self.rate), 0, self.frame_count))
             for time_s in (start_s or 0, self.end_s if end_s is None else end_s)

@@ -2,19 +2,20 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 import av
 
 from vqla.errors import VqlaError
 from vqla.files import check_input
 from vqla.frames import SIZE_LIMIT, TimedFrame
+from vqla.pipeline import usable_cores
 from vqla.video.decoding import DECODER_OPTIONS, SLACK_S, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
+from vqla.video.stored import Reader
 
 MISSING_END_S = 0.5  # stated durations are rough; a file that is shorter by more than this is cut off
 SKIPPING_CODECS = {"h264", "mpeg2video"}  # they mark the frames that no other is built on
@@ -27,20 +28,12 @@ UNREAD_BYTES = 512  # more than Matroska puts between two packets
 logger = logging.getLogger("vqla")
 
 
-class VideoReader:
-    """The frames of a file as they are displayed. It serves one iteration at a time, on one thread at a time.
-
-    All times are on the clock of the file's timestamps, which runs from `start_s` to `end_s`. Damaged stretches are
-    skipped, logged, and added to `damage` before the frame that follows them is given.
-    """
-
+class VideoReader(Reader):
     def __init__(self, file: Path | BinaryIO, *, threads: int | None = None) -> None:
         if isinstance(file, Path):
             check_input(file)
-        self.name = str(file if isinstance(file, Path) else file.name)
+        super().__init__(str(file if isinstance(file, Path) else file.name))
         self._file, self._threads = file, threads
-        self.damage: list[Damage] = []
-        self._cancelled = False
         self._open()
         if not self._stream.codec_context.width:  # a decoder that refuses a size forgets it, so ask the container
             self.close()
@@ -53,34 +46,16 @@ class VideoReader:
         self.start_s = 0 if self._format == "avi" else round((stream.start_time or 0) * self._tick_s, 6)
         self._stated_end_s = self._stated_end()
         own_s = 0 if self._format == "avi" else (stream.duration or 0) * self._tick_s
-        self.duration_s = round(own_s or max(0, self._stated_end_s - self.start_s), 6) or None  # None: not stated
+        self.duration_s = round(own_s or max(0, self._stated_end_s - self.start_s), 6) or None
         self.end_s = round(self.start_s + self.duration_s, 6) if self.duration_s else None
         self.frame_count = stream.frames or round((self.duration_s or 0) * self.rate) or None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._container.close()
 
-    def cancel(self) -> None:
-        """End this and any later iteration soon. Any thread may call it."""
-        self._cancelled = True
-
-    def __iter__(self) -> Iterator[TimedFrame]:
-        return self.frames()
-
     def frames(
         self, start_s: float | None = None, end_s: float | None = None, *, every_s: float | None = None
     ) -> Iterator[TimedFrame]:
-        """The frames from `start_s` up to, but without, `end_s`.
-
-        With `every_s`, only the first in each such interval since the recording's start; the others are not prepared,
-        and not even decoded where the codec allows.
-        """
         frame_s, last = float(1 / self.rate), None
 
         def interval(time_s: float) -> float:
@@ -97,7 +72,6 @@ class VideoReader:
             raise VqlaError(f"{self.name}: has no frame that is sound and within {SIZE_LIMIT}; give another recording")
 
     def frame_at(self, time_s: float) -> TimedFrame:
-        """The frame that a player shows at that time."""
         shown = None
         for decoded in self._decode(time_s, None, lambda _: True):
             if decoded[1] <= time_s + SLACK_S or shown is None:
@@ -129,7 +103,7 @@ class VideoReader:
             raise
         codec = self._stream.codec_context
         # Small frames cost less to decode than to answer, and more threads would only get in the model's way.
-        usual = max(1, (os.cpu_count() or 1) // 2) if codec.width * codec.height <= SMALL_PIXELS else 0
+        usual = max(1, usable_cores() // 2) if codec.width * codec.height <= SMALL_PIXELS else 0
         codec.thread_type, codec.thread_count = "AUTO", self._threads or min(usual, MOST_THREADS)
         self._display = Display(self._stream, self.name)
         self._format, self._unread = self._container.format.name, True

@@ -10,13 +10,12 @@ from vqla.video.folder import FolderReader
 from vqla.video.live import LiveSource
 from vqla.video.pipe import Pipe
 from vqla.video.reader import VideoReader
+from vqla.video.stored import Reader
 
 SCHEMES = ("rtsp", "rtsps", "srt", "udp")
 
-Recording = VideoReader | FolderReader
 
-
-def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = None) -> Recording | LiveSource:
+def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = None) -> Reader | LiveSource:
     """A file, a folder of frames at `rate`, a pipe (`-` is standard input), `camera:N`, or an address.
 
     A live source connects when it is first iterated.
@@ -40,6 +39,12 @@ def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = No
         return LiveSource(Camera(text))
     recording = FolderReader(path, rate) if path.is_dir() else VideoReader(path)
     return LiveSource(Replay(recording)) if realtime else recording
+
+
+def is_stored(text: str) -> bool:
+    """A file or a folder, unlike a pipe, a camera or an address."""
+    path = source_path(text)
+    return path is not None and (path.is_file() or path.is_dir())
 
 
 def source_path(text: str) -> Path | None:

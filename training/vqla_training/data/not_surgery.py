@@ -77,8 +77,7 @@ def slide(size: Size, rng: np.random.Generator, photograph: np.ndarray | None = 
 
 
 def _part(photograph: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-    height, width = np.ceil(np.multiply(photograph.shape[:2], rng.uniform(0.35, 1) * rng.uniform(0.8, 1, 2))).astype(
-        int
-    )
+    shares = rng.uniform(0.35, 1) * rng.uniform(0.8, 1, 2)
+    height, width = np.ceil(shares * photograph.shape[:2]).astype(int)
     top, left = rng.integers(0, np.subtract(photograph.shape[:2], (height, width)), endpoint=True)
     return cv2.resize(photograph[top : top + height, left : left + width][:, :: rng.choice([-1, 1])], size)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vqla.errors import VqlaError
-from vqla.overlay import TOOL_COLOURS
+from vqla.overlay import Colour, tool_colours
 from vqla_training.data.labels import SPLITS, Dataset, LabelledFrame
 from vqla_training.data.questions import taught_questions
 from vqla_training.data.scenes import read_frame
@@ -59,14 +59,14 @@ def draw_samples(dataset: Dataset) -> Image.Image:
     """Frames from all over the set, with their labels."""
     frames = dataset.frames
     chosen = np.unique(np.linspace(0, len(frames) - 1, COLUMNS * ROWS).round().astype(int))
-    names = sorted({item.name for frame in frames for item in frame.objects})
+    colours = tool_colours(sorted({item.name for frame in frames for item in frame.objects}))
     sheet = Image.new("RGB", (min(COLUMNS, len(chosen)) * TILE[0], -(-len(chosen) // COLUMNS) * TILE[1]))
     for place, index in enumerate(chosen):
-        sheet.paste(_tile(frames[index], names), (place % COLUMNS * TILE[0], place // COLUMNS * TILE[1]))
+        sheet.paste(_tile(frames[index], colours), (place % COLUMNS * TILE[0], place // COLUMNS * TILE[1]))
     return sheet
 
 
-def _tile(frame: LabelledFrame, names: Sequence[str]) -> Image.Image:
+def _tile(frame: LabelledFrame, colours: dict[str, Colour]) -> Image.Image:
     image = Image.fromarray(read_frame(frame).planes[0])
     scale = min(TILE[0] / image.width, TILE[1] / image.height)
     image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
@@ -76,7 +76,7 @@ def _tile(frame: LabelledFrame, names: Sequence[str]) -> Image.Image:
         draw.text(place, ", ".join(filter(None, words)), colour, font, stroke_width=2, stroke_fill="black")
 
     for item in frame.objects:
-        colour, box = TOOL_COLOURS[names.index(item.name) % len(TOOL_COLOURS)], np.multiply(item.box, scale).tolist()
+        colour, box = colours[item.name], np.multiply(item.box, scale).tolist()
         draw.rectangle(box, outline=colour, width=2)
         label((max(0, box[0]) + 4, max(0, box[1]) + 2), [item.name, *item.answers.values()], colour)
     label((4, image.height - 20), [frame.split, frame.image.name, *frame.scene.values()], (255, 255, 255))

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from vqla.files import atomic_path
+from vqla.timeline.tables import inert
 from vqla_training.experiments.rows import BLIND, MEASURED, Row
 from vqla_training.report import aligned
 
@@ -50,8 +51,7 @@ def write_table(rows: list[Row], stem: Path) -> str:
     with atomic_path(stem.with_suffix(".csv")) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         table = csv.DictWriter(file, _columns(rows), extrasaction="ignore")
         table.writeheader()
-        # A spreadsheet would run a folder's name that starts like a formula.
-        table.writerows(row | {"data": re.sub(r"^(?=[=+\-@\t\r])", "'", row["data"])} for row in rows)
+        table.writerows(row | {"data": inert(row["data"])} for row in rows)
     with atomic_path(stem.with_suffix(".md")) as scratch:
         scratch.write_text((text := markdown(summary)) + "\n", encoding="utf-8")
     with atomic_path(stem.with_suffix(".png")) as scratch:

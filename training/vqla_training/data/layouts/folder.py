@@ -6,9 +6,9 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
 
+from vqla.images import IMAGE_SUFFIXES
 from vqla_training.data.layouts.text import read_lines
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 SPLIT_WORDS = {"train": "train(?:ing|val)?", "val": "val(?:id(?:ation)?)?", "test": "test(?:ing)?"}
 MASK_FOLDERS = {"masks", "mask", "segmentationclass", "segmentationobject"}
 # Words in a path that do not tell one video from another.

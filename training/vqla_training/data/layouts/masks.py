@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from vqla.errors import VqlaError
+from vqla.images import IMAGE_SUFFIXES
 from vqla_training.data.labels import Box, Dataset
 from vqla_training.data.layouts.collector import Collector
-from vqla_training.data.layouts.folder import IMAGE_SUFFIXES, Folder
+from vqla_training.data.layouts.folder import Folder
 from vqla_training.data.layouts.text import parse_number, read_table
 
 SMALLEST_SHARE = 0.002  # of the image; a smaller region is a speck

@@ -126,3 +126,11 @@ def test_a_bad_recipe_is_named(tmp_path, text, cause):
     (path := tmp_path / "mine.toml").write_text(text + "\n")
     with pytest.raises(VqlaError, match=rf"mine\.toml: .*{cause}"):
         load_settings(str(path), {})
+
+
+def test_only_the_last_epochs_are_calmed(drawings, tmp_path):
+    losses = []
+    for share in (0.0, 0.5):
+        train(read_dataset(drawings), replace(TINY, calm_share=share), folder := RunFolder(tmp_path / str(share)))
+        losses.append([entry["loss"] for entry in read_jsonl(folder.log)])
+    assert losses[0][0] == losses[1][0] and losses[0][1] != losses[1][1]

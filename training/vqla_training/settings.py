@@ -36,6 +36,7 @@ class Settings:
     train_on_val: bool = False  # for a last run, once `val` has served its purpose
     augment: bool = True
     augmentation: Augmentation = field(default_factory=Augmentation)
+    calm_share: float = 0.0  # of the epochs, at the end, in which augmentation is calmed
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, ARCHITECTURES)
@@ -47,7 +48,8 @@ class Settings:
         for name in ("epochs", "batch_size", "learning_rate", "largest_gradient"):
             if not getattr(self, name) > 0:
                 raise VqlaError(f"{name} is {getattr(self, name)}; it must be above 0")
-        for name in ("seed", "warm_up", "averaged_share", "final_rate", "pretrained_rate", "weight_decay"):
+        shares = ("warm_up", "averaged_share", "calm_share", "final_rate", "pretrained_rate")
+        for name in ("seed", "weight_decay", *shares):
             if not getattr(self, name) >= 0:
                 raise VqlaError(f"{name} is {getattr(self, name)}; it must be 0 or more")
         self.model_config()

@@ -43,13 +43,11 @@ class Trainer:
         others = backgrounds.required_split("train") if backgrounds else []
         others = others[:: 1 + len(others) // MOST_BACKGROUNDS]
         self.backgrounds = load_scenes(others, checkpoint.description.picture)
-        follow = dataset.locations_follow_boxes
         self.scenes = TrainingScenes(
             scenes,
             checkpoint.description,
-            follow,
-            Augmenter(settings.augmentation, scenes, follow, self.backgrounds) if settings.augment else None,
-            settings.seed,
+            dataset.locations_follow_boxes,
+            seed=settings.seed,
             in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
             # An augmented picture is never the same twice.
             seen=features.stacked([scene.picture for scene in scenes]) if features and not settings.augment else None,
@@ -66,7 +64,7 @@ class Trainer:
         own_keys = keys[accelerator.process_index :: accelerator.num_processes]
         torch.manual_seed(hash((self.settings.seed, epoch, accelerator.process_index)))
         loader = DataLoader(
-            self.scenes,
+            replace(self.scenes, augmenter=self._augmenter(epoch)),
             batch_size,
             sampler=own_keys,
             num_workers=self.workers,
@@ -81,6 +79,14 @@ class Trainer:
         if not math.isfinite(loss):
             raise VqlaError(f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate")
         return loss
+
+    def _augmenter(self, epoch: int) -> Augmenter | None:
+        settings, scenes = self.settings, self.scenes
+        if not settings.augment:
+            return None
+        is_calm = epoch >= round((1 - settings.calm_share) * settings.epochs)
+        changes = settings.augmentation.calmed() if is_calm else settings.augmentation
+        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds)
 
     def _step(self, step: int, batch: Any) -> torch.Tensor:
         steps = self.settings.epochs * self.steps_per_epoch
@@ -105,11 +111,12 @@ class Trainer:
                 average.lerp_(current, 1 / window)
 
     def _parts(self) -> dict[str, Any]:
-        parts = {"model": self.model, "averaged": self.averaged.model, "optimizer": self.optimizer}
+        """All that a resumed run needs, but the model, which it must load before any features are computed."""
+        parts = {"averaged": self.averaged.model, "optimizer": self.optimizer}
         return parts | ({"scaler": self.accelerator.scaler} if self.accelerator.scaler else {})
 
     def state(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()}
+        return {name: part.state_dict() for name, part in (self._parts() | {"model": self.model}).items()}
 
     def load_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():

@@ -58,77 +58,93 @@ def train(
         raise VqlaError(f"{settings.model} cannot learn not-surgery; leave out --not-surgery")
     photographs = read_photographs(resources.not_surgery) if resources.not_surgery else []
     if settings.train_on_val:
-        dataset = replace(
-            dataset, frames=[replace(frame, split="train") for frame in dataset.split("train") + dataset.split("val")]
-        )
+        frames = dataset.split("train") + dataset.split("val")
+        dataset = replace(dataset, frames=[replace(frame, split="train") for frame in frames])
     if (earlier := first_stage_settings(settings)) and not resources.first_stage:
         accelerator.print(f"{settings.model} takes its prompts from {earlier.model}, which is trained first.")
-        train(
-            dataset,
-            earlier,
-            stage := RunFolder(folder.path / "first-stage"),
-            start,
-            replace(resources, start_from=None),
-        )
+        stage = RunFolder(folder.path / "first-stage")
+        train(dataset, earlier, stage, start, replace(resources, start_from=None))
         resources = replace(resources, first_stage=stage.checkpoint)
-    first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
 
-    questions = taught_questions(dataset, settings.protocol == "paper")
-    text = tokenize([question.text for question in questions], resources.tokenizer)
-    identity = run_identity(settings, dataset, text, accelerator.num_processes)
-    identity["first stage"] = first_stage and weights_hash(first_stage)
-    identity["backgrounds"] = resources.backgrounds and frames_hash(resources.backgrounds.split("train"))
-    state = folder.load_state(identity) if start == "resume" else None
-
-    is_fresh = state is None and not resources.start_from
-    set_seed(settings.seed)
-    checkpoint = Checkpoint.untrained(settings.model, settings.model_config(), questions, text, is_fresh)
-    if state is None and resources.start_from:
-        checkpoint.start_from(resources.start_from)
-    checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
-    if first_stage:
-        checkpoint.model.take_first_stage(first_stage)
-    if state is not None:
-        checkpoint.model.load_state_dict(state["model"])  # before its features are computed
-    features = FeatureCache.of(resources.features, checkpoint.questioned().to(accelerator.device))
-    trainer = Trainer(accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds)
-    validation = Validation(dataset, checkpoint.description, settings.protocol != "paper", features)
-    accelerator.print(validation.plan)
-    history: list[dict[str, Any]] = []
-
-    def publish() -> None:
-        if history[-1]["chosen"]:
-            scores = {"val": history[-1]["val"]} if history[-1]["val"] else {}
-            described = replace(checkpoint.description, scores=scores)
-            replace(trainer.averaged, description=described).save(folder.checkpoint)
-        folder.save_log(history)
-
-    accelerator.wait_for_everyone()  # all have looked at the folder before it changes
-    if state is not None:
-        trainer.load_state(state)
-        history = state["history"]
-    if accelerator.is_main_process:
-        # The state is saved first, so a kill may have come before the files that follow from it.
-        publish() if history else folder.clear()
-
-    with tqdm(
-        total=settings.epochs * trainer.steps_per_epoch,
-        initial=len(history) * trainer.steps_per_epoch,
-        unit="step",
-        disable=None if accelerator.is_main_process else True,
-    ) as progress:
-        for epoch in range(len(history), settings.epochs):
-            started = time.perf_counter()
-            loss = trainer.run_epoch(epoch, progress)
-            if accelerator.is_main_process:
-                entry = {"epoch": epoch + 1, "loss": loss} | validation.judge(trainer.averaged, history)
-                history.append(entry | {"seconds": round(time.perf_counter() - started, 2)})
-                folder.save_state(trainer.state() | {"identity": identity, "history": history})
-                publish()
-                merit = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
-                progress.write(f"epoch {epoch + 1}/{settings.epochs}: loss {loss:.3f}{merit}")
-    if accelerator.is_main_process and checkpoint.model.fitted_last:
-        finish(folder.checkpoint, validation, [trainer.scenes.scenes, trainer.backgrounds], photographs)
+    run = _Run(accelerator, dataset, settings, folder, start, resources)
+    run.go_through_epochs()
+    if accelerator.is_main_process and run.trainer.model.fitted_last:
+        finish(folder.checkpoint, run.validation, [run.trainer.scenes.scenes, run.trainer.backgrounds], photographs)
     accelerator.print(f"Wrote {folder.checkpoint}")
     accelerator.wait_for_everyone()
     accelerator.end_training()
+
+
+class _Run:
+    """One model's epochs, from where its folder left off."""
+
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        dataset: Dataset,
+        settings: Settings,
+        folder: RunFolder,
+        start: Start,
+        resources: Resources,
+    ) -> None:
+        self._accelerator, self._epochs, self._folder = accelerator, settings.epochs, folder
+        first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
+        questions = taught_questions(dataset, settings.protocol == "paper")
+        text = tokenize([question.text for question in questions], resources.tokenizer)
+        self._identity = run_identity(settings, dataset, text, accelerator.num_processes) | {
+            "first stage": first_stage and weights_hash(first_stage),
+            "backgrounds": resources.backgrounds and frames_hash(resources.backgrounds.split("train")),
+        }
+        state = folder.load_state(self._identity) if start == "resume" else None
+
+        set_seed(settings.seed)
+        is_fresh = state is None and not resources.start_from
+        checkpoint = Checkpoint.untrained(settings.model, settings.model_config(), questions, text, is_fresh)
+        checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
+        if state is not None:
+            checkpoint.model.load_state_dict(state["model"])
+        elif resources.start_from:
+            checkpoint.start_from(resources.start_from)
+        if first_stage:
+            checkpoint.model.take_first_stage(first_stage)
+
+        features = FeatureCache.of(resources.features, checkpoint.questioned().to(accelerator.device))
+        self.trainer = Trainer(
+            accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds
+        )
+        self.validation = Validation(dataset, checkpoint.description, settings.protocol != "paper", features)
+        self._history: list[dict[str, Any]] = []
+        if state is not None:
+            self.trainer.load_state(state)
+            self._history = state["history"]
+
+    def go_through_epochs(self) -> None:
+        accelerator, steps, done = self._accelerator, self.trainer.steps_per_epoch, len(self._history)
+        accelerator.print(self.validation.plan)
+        accelerator.wait_for_everyone()  # all have looked at the folder before it changes
+        if accelerator.is_main_process:
+            # The state is saved first, so a kill may have come before the files that follow from it.
+            self._publish() if done else self._folder.clear()
+        hidden = None if accelerator.is_main_process else True
+        with tqdm(total=self._epochs * steps, initial=done * steps, unit="step", disable=hidden) as progress:
+            for epoch in range(done, self._epochs):
+                started = time.perf_counter()
+                loss = self.trainer.run_epoch(epoch, progress)
+                if accelerator.is_main_process:
+                    entry = {"epoch": epoch + 1, "loss": loss}
+                    entry |= self.validation.judge(self.trainer.averaged, self._history)
+                    self._record(entry | {"seconds": round(time.perf_counter() - started, 2)})
+                    merit = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
+                    progress.write(f"epoch {epoch + 1}/{self._epochs}: loss {loss:.3f}{merit}")
+
+    def _record(self, entry: dict[str, Any]) -> None:
+        self._history.append(entry)
+        self._folder.save_state(self.trainer.state() | {"identity": self._identity, "history": self._history})
+        self._publish()
+
+    def _publish(self) -> None:
+        last, averaged = self._history[-1], self.trainer.averaged
+        if last["chosen"]:
+            described = replace(averaged.description, scores={"val": last["val"]} if last["val"] else {})
+            replace(averaged, description=described).save(self._folder.checkpoint)
+        self._folder.save_log(self._history)

@@ -29,6 +29,17 @@ class Augmentation:
     background: float = 0.1  # a tool-free crop of another frame
     colour: float = 1.0  # strength; 0 is off
 
+    def calmed(self) -> "Augmentation":
+        """Nearer to real frames, which keep to one way up, and whose tools keep to their sides."""
+        return replace(
+            self,
+            rotation=min(self.rotation, 15),
+            mirror=min(self.mirror, 0.2),
+            upside_down=0,
+            paste=self.paste * 0.7,
+            colour=self.colour * 0.7,
+        )
+
 
 class Augmenter:
     """`scenes` give the instruments to paste. `movable` says that locations can be worked out from moved boxes."""

@@ -12,7 +12,6 @@ from vqla_export.export import drawn_pictures, write_model
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import QUADRANTS
 from vqla_training.models import ARCHITECTURES
-from vqla_training.models.answerer import Answerer
 from vqla_training.tokens import tokenize
 
 TOOLS = ("bipolar_forceps", "prograsp_forceps", "large_needle_driver", "ultrasound_probe", "suction", "stapler")
@@ -40,7 +39,7 @@ class PaperModel:
     def export(self, folder: Path, precision: str) -> Path:
         path = folder / f"gvle-lvit.{precision}.onnx"
         calibration = drawn_pictures(self._checkpoint.description.picture, 4)
-        write_model(self._checkpoint.description, Answerer(self.questioned), path, precision, calibration)
+        write_model(self._checkpoint, path, precision, calibration)
         return path
 
     def save(self, folder: Path) -> Path:

@@ -14,6 +14,7 @@ from vqla_training.evaluation import replies_of, run_answerer, truth_of
 from vqla_training.features import FeatureCache
 from vqla_training.metrics import score
 from vqla_training.models.answerer import Answerer
+from vqla_training.models.rt_places import Places, around_best
 
 each_model = pytest.mark.parametrize("architecture", VARIANTS)
 
@@ -108,3 +109,15 @@ def test_bad_checkpoints_are_refused(dataset, tmp_path):
     for name, cause in [("later", "format version 2"), ("foreign", "not a whole"), ("cut", "not a whole")]:
         with pytest.raises(VqlaError, match=f"{name}: .*{cause}"):
             Checkpoint.load(tmp_path / name)
+
+
+def test_a_shaft_takes_the_name_of_its_own_jaws():
+    places = Places(9, things=2, rows=1, columns=4)
+    places.read.load_state_dict({"weight": torch.eye(9), "bias": torch.zeros(9)})
+    boxes = torch.tensor([[0, 0.2, 0.5, 0.8]] * 2 + [[0.5, 0.2, 1, 0.8]] * 2)
+    sides = (boxes - places.centres.repeat(1, 2)).abs().expm1().log()
+    # Whether it is a centre, whether on a tool, how telling, and the two names: each shaft leans the wrong way.
+    rest = torch.tensor([[3.0, 3, 0, 0, 1], [-3, 3, 4, 5, 0], [-3, 3, 4, 0, 5], [2, 3, 0, 1, 0]])
+    evidence = places(torch.cat([sides, rest], dim=1)[None])
+    assert evidence.identity.argmax(1).tolist() == [[0, 0, 1, 1]]
+    assert torch.allclose(around_best(evidence.fit, evidence.boxes) @ evidence.boxes, boxes[1:3], atol=1e-3)

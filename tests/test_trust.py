@@ -87,7 +87,24 @@ def test_calibration_undoes_a_known_overconfidence():
         truth.append([[Fact("yes", None)] * int(present), [Fact("a" if first else "b", None)]])
     fitted = fit_calibration(Description("", PictureSpec(1, 1, "linear"), questions, answers), outputs, truth)
     assert (fitted["presence_scale"], fitted["presence_shift"]) == pytest.approx((0.5, 1), rel=0.15)
+    assert fitted["least_chance"] == pytest.approx(0.39, abs=0.02)  # half of the F1 that such chances allow
     assert fitted["sharpness"] == pytest.approx({"phase": 0.25}, rel=0.15)
+
+
+def test_a_doubtful_tool_is_reported_at_even_odds_and_other_chances_stay():
+    def chances(least):
+        checkpoint = Checkpoint.load("drawings", {"presence_scale": 0.3, "presence_shift": 0.0, "least_chance": least})
+        description = checkpoint.description
+        rows = [question.kind == "presence" for question in description.questions]
+        size = (description.picture.width, description.picture.height)
+        pictures = [cv2.resize(CLIP.draw(number)[0][:, : 160 + number], size) for number in range(0, 240, 8)]
+        outputs = run_answerer(Answerer(checkpoint.questioned()), pictures)
+        return np.ravel([each.probabilities[rows, description.answers.index("yes")] for each in outputs])
+
+    true, reported = chances(0.5), chances(0.2)
+    doubtful = (true > 0.2) & (true < 0.505)
+    assert doubtful.any() and (true < 0.2).any() and (true > 0.6).any()
+    assert reported == pytest.approx(np.where(doubtful, 0.505, true), abs=1e-4)
 
 
 @pytest.mark.slow
@@ -99,7 +116,7 @@ def test_a_fine_tuned_model_is_calibrated_and_learns_not_surgery(drawings, tmp_p
     (others := tmp_path / "others").mkdir()
     rng, dataset = np.random.default_rng(0), read_dataset(drawings)
     Image.fromarray(static((200, 200), rng)).save(others / "photograph.png")
-    settings = Settings(preset="tiny", epochs=1, learning_rate=1e-5)
+    settings = Settings(epochs=1, learning_rate=1e-5)  # the tiny sizes come from the checkpoint
     train(
         dataset,
         settings,

@@ -9,7 +9,6 @@ import onnx
 
 from vqla import Engine, VqlaError
 from vqla.backends import CPU_BACKENDS
-from vqla.description import Description
 from vqla.drawings import Clip
 from vqla.files import atomic_path
 from vqla.frames import frame_from_array
@@ -56,10 +55,9 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
         augment = Augmenter(Augmentation())
         calibration = [augment(scene, rng).picture for scene in scenes[:calibrating]]
 
-    answerer = Answerer(checkpoint.questioned())
-    expected = list(run_answerer(answerer, compared))
+    expected = list(run_answerer(Answerer(checkpoint.questioned()), compared))
     with atomic_path(path) as scratch:
-        write_model(checkpoint.description, answerer, scratch, precision, calibration)
+        write_model(checkpoint, scratch, precision, calibration)
         agreements = {}
         for name, engine in _checking_engines(scratch, precision):
             try:
@@ -96,14 +94,9 @@ def gpu_like_engine(path: Path) -> Engine:
         return Engine(copy, backend="onnxruntime")
 
 
-def write_model(
-    description: Description,
-    answerer: Answerer,
-    path: Path,
-    precision: str,
-    calibration: Sequence[np.ndarray],
-) -> None:
-    model = answerer.questioned.model
+def write_model(checkpoint: Checkpoint, path: Path, precision: str, calibration: Sequence[np.ndarray]) -> None:
+    model, description = checkpoint.model, checkpoint.description
+    answerer = Answerer(checkpoint.questioned(), for_cpus=precision == "int8")
     with model.folded():
         traced = graph.trace(answerer, description)
     if precision == "int8":

@@ -12,7 +12,7 @@ from vqla.results import Outputs
 from vqla_training.data.labels import plain_name
 from vqla_training.metrics import Truth
 
-UNCALIBRATED: dict[str, Any] = {"presence_scale": 1.0, "presence_shift": 0.0, "sharpness": {}}
+UNCALIBRATED: dict[str, Any] = {"presence_scale": 1.0, "presence_shift": 0.0, "least_chance": 0.5, "sharpness": {}}
 FACTORS = np.geomspace(0.15, 2, 40).round(2)
 SHIFTS = np.linspace(-3, 3, 61).round(1)
 FEWEST_PAIRS = 50  # of a kind of question, for it to be calibrated
@@ -33,6 +33,8 @@ def fit_calibration(description: Description, outputs: Sequence[Outputs], truth:
             taught = [answer for answer in question.answers if answer != question.absent]
             if question.kind == "presence":
                 presence.append((by_answer[taught[0]] - by_answer[question.absent], bool(facts)))
+            elif by_answer.get(question.absent, -np.inf) > np.log(0.5):
+                continue  # nobody would see its answer, which is often about another tool
             elif right := {plain_name(fact.answer) for fact in facts if fact.answer}:
                 kinds[question.kind].append(
                     (np.array([by_answer[a] for a in taught]), [plain_name(a) in right for a in taught])
@@ -47,7 +49,10 @@ def _presence(logits: np.ndarray, present: np.ndarray) -> dict[str, float]:
         return np.square(1 / (1 + np.exp(-(logits * pair[0] + pair[1]))) - present).sum() + change / 2
 
     scale, shift = min(product(FACTORS, SHIFTS), key=error)
-    return {"presence_scale": float(scale), "presence_shift": float(shift)}
+    said = logits * scale + shift > 0
+    f1 = 2 * (said @ present + 1) / (said.sum() + present.sum() + 2)
+    # With true chances, F1 is best at a threshold of half of itself (Lipton et al., 2014).
+    return {"presence_scale": float(scale), "presence_shift": float(shift), "least_chance": round(float(f1) / 2, 2)}
 
 
 def _sharpness(pairs: list[tuple[np.ndarray, list[bool]]]) -> float:

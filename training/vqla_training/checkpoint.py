@@ -95,6 +95,11 @@ def read_description(path: Path) -> Description:
         return Description.from_json(file.metadata()["vqla.description"])
 
 
+def read_config(path: Path) -> dict[str, Any]:
+    with _opened(path) as file:
+        return json.loads(file.metadata()["vqla.config"])
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:

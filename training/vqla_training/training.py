@@ -9,8 +9,10 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 from tqdm import tqdm
 
+from vqla import bundled
 from vqla.errors import VqlaError
-from vqla_training.checkpoint import Checkpoint
+from vqla_training.calibration import UNCALIBRATED
+from vqla_training.checkpoint import Checkpoint, read_config, read_description
 from vqla_training.data.labels import Dataset
 from vqla_training.data.not_surgery import read_photographs
 from vqla_training.data.questions import taught_questions
@@ -43,6 +45,15 @@ def first_stage_settings(settings: Settings) -> Settings | None:
     return replace(settings, model=name, config=config) if name else None
 
 
+def _sized_like(start_from: str, settings: Settings) -> Settings:
+    """Weights fit only the sizes that they were trained at, so those replace the preset's."""
+    path = bundled.resolve(start_from, bundled.CHECKPOINT)
+    if (architecture := read_description(path).architecture) != settings.model:
+        raise VqlaError(f"{path}: is a {architecture}, not a {settings.model}; add --model {architecture}")
+    sizes = {name: value for name, value in read_config(path).items() if name not in UNCALIBRATED}
+    return replace(settings, config=sizes | settings.config)
+
+
 def train(
     dataset: Dataset,
     settings: Settings,
@@ -57,6 +68,8 @@ def train(
     if resources.not_surgery and not ARCHITECTURES[settings.model].model.fitted_last:
         raise VqlaError(f"{settings.model} cannot learn not-surgery; leave out --not-surgery")
     photographs = read_photographs(resources.not_surgery) if resources.not_surgery else []
+    if resources.start_from:
+        settings = _sized_like(resources.start_from, settings)
     if settings.train_on_val:
         frames = dataset.split("train") + dataset.split("val")
         dataset = replace(dataset, frames=[replace(frame, split="train") for frame in frames])

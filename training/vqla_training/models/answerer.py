@@ -29,12 +29,12 @@ class Questioned(nn.Module):
 
     def normalise(self, pictures: Tensor) -> Tensor:
         """[B, h, w, 3] in 0..255 to [B, 3, h, w], in one pass over the pixels."""
-        pictures, scale, offset = pictures.float(), self.scale[None], -self.mean[None] * self.scale
-        if levels := self.model.levels(samples_of(pictures)[:, :, ::2, ::2] * scale + offset):
+        scale, offset = self.scale[None], -self.mean[None] * self.scale
+        if levels := self.model.levels(samples_of(pictures)[:, ::2, ::2].permute(0, 3, 1, 2) * scale + offset):
             scale, offset = scale * levels[0], offset * levels[0] + levels[1]
         # Runtimes are slow along an axis of three colours, and fast along a whole row.
         scale, offset = (part.flatten(1).repeat(1, pictures.shape[2])[:, None] for part in (scale, offset))
-        return (pictures.flatten(2) * scale + offset).view(pictures.shape).permute(0, 3, 1, 2)
+        return (pictures.flatten(2).float() * scale + offset).view(pictures.shape).permute(0, 3, 1, 2)
 
     def forward(self, batch: Batch) -> Tensor:
         seen = batch.seen if batch.pictures is None else self.model.see(self.normalise(batch.pictures))
@@ -50,16 +50,17 @@ class Questioned(nn.Module):
 class Answerer(nn.Module):
     """The model file's graph: a picture and rows of the question table in; probabilities, boxes, signal out."""
 
-    def __init__(self, questioned: Questioned) -> None:
+    def __init__(self, questioned: Questioned, for_cpus: bool = False) -> None:
+        """CPUs save a pass over the picture by sampling its bytes, which TensorRT can only convert."""
         super().__init__()
-        self.questioned = questioned
+        self.questioned, self._for_cpus = questioned, for_cpus
         self.eval()
         with torch.no_grad():
             self.table = nn.Buffer(questioned.model.encode_questions(questioned.tokens))
 
     def forward(self, picture: Tensor, questions: Tensor, seen: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """`seen` is the picture's frozen features, if they are at hand."""
-        model, picture = self.questioned.model, picture.float()[None]
+        model, picture = self.questioned.model, (picture if self._for_cpus else picture.float())[None]
         encoded, allowed = (rows.index_select(0, questions) for rows in (self.table, self.questioned.allowed))
         features = model.see(self.questioned.normalise(picture)) if seen is None else seen[None]
         prediction = model.answer(features, encoded, allowed)

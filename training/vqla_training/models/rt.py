@@ -1,27 +1,29 @@
 """vqla-rt: each place on a stride-16 map says whether a tool is there, and which; a question reads its tool's."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
 from vqla_training.data.questions import tools_in_answer
-from vqla_training.geometry import iou
 from vqla_training.models.contract import PAD_TOKEN, Model, Prediction, Syllabus
-from vqla_training.models.rt_loss import Evidence, place_loss
+from vqla_training.models.rt_loss import place_loss
+from vqla_training.models.rt_places import Places, around_best
 from vqla_training.models.rt_trunk import CUES, STRIDE, Config, Maps, Trunk
 
 POSITION_FREQUENCIES = (3.0, 8.0, 20.0)
 IMPOSSIBLE = -1e4
+JUST_OVER_EVEN = 0.02  # as a logit
+ADJUSTMENT = 0.01  # of the picture, for each unit that a question's filter gives
 
 PRESETS = {
     "full": Config(),
     "compact": Config(),
     "tiny": Config(
-        "test_efficientnet", False, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
+        "test_efficientnet", False, 0, height=96, width=128, channels=48, depth=1, dropout=0.0, weight_noise=0.0
     ),
 }
 
@@ -50,12 +52,8 @@ class VqlaRt(Model):
         self._parts = [4 * channels, channels, things, answers, 1, 1]
         self.trunk = Trunk(config, pretrained)
         self.words = nn.EmbeddingBag(syllabus.words, 5 * channels, mode="sum", padding_idx=PAD_TOKEN)
-        # For each place: four sides of a box, whether it is a tool's centre, whether it is on a tool, and which.
-        self.read_place = nn.Linear(channels, 6 + things)
         nn.init.normal_(self.words.weight, std=0.02)
-        nn.init.normal_(self.read_place.weight, std=0.01)
-        self.read_place.bias.data = torch.tensor([-1.5] * 4 + [-3.0, -1.0] + [0.0] * things)
-        self.presence = nn.Parameter(torch.tensor([2.0, 1.0]))  # scale and shift of the best fit
+        self.places = Places(channels, things, config.height // STRIDE, config.width // STRIDE)
         self.read_features = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * channels, channels))
         self.read_position = nn.Linear(2 * len(POSITION_FREQUENCIES), channels)
         self.read_company = nn.Linear(things, channels)
@@ -65,9 +63,6 @@ class VqlaRt(Model):
         self.is_surgery = nn.Linear(CUES, 1).requires_grad_(False)  # says yes to all until it is fitted
         nn.init.zeros_(self.is_surgery.weight)
         nn.init.constant_(self.is_surgery.bias, 10)
-        rows, columns = config.height // STRIDE, config.width // STRIDE
-        centres = torch.cartesian_prod((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns)
-        self.centres = nn.Buffer(centres.flip(1), persistent=False)  # [P, 2], x then y
         self.frequencies = nn.Buffer(torch.tensor(POSITION_FREQUENCIES), persistent=False)
 
     def _tabulate(self, syllabus: Syllabus) -> int:
@@ -107,34 +102,30 @@ class VqlaRt(Model):
     def answer(self, seen: Maps, encoded: Tensor, allowed: Tensor) -> Prediction:
         with torch.autocast(allowed.device.type, enabled=False):  # boxes need more than 8 bits
             asked = Asked(*encoded.split(self._parts, dim=1))
-            places, scene = seen.fine.flatten(2).transpose(1, 2).float(), seen.coarse.float().mean((2, 3))
-            evidence = self._search(places, asked)
-            weights = _around_best(asked.thing @ evidence.fit, evidence.boxes)  # [B, Q, P]
-            boxes = (weights[:, :, None] @ evidence.boxes)[:, :, 0].clamp(0, 1)
-            local = weights.detach() @ places
+            features = seen.fine.permute(0, 2, 3, 1).flatten(1, 2).float()
+            scene, evidence = seen.coarse.float().mean((2, 3)), self.places(features)
+            weights = around_best(asked.thing @ evidence.fit.detach(), evidence.boxes)
+            local = weights @ features
+            # Most of a box is the same whichever question asks, so questions only adjust it.
+            own = (asked.side_filters.unflatten(1, (4, -1)) * local[:, :, None]).sum(-1)
+            boxes = (weights @ evidence.boxes + ADJUSTMENT * own).clamp(0, 1)
             logits = self._read_answer(local, scene, boxes.detach(), evidence.presence.detach(), asked.meaning)
             presence = evidence.presence
             if not self.training:
-                logits = logits * asked.sharpness
-                presence = presence * self.config.presence_scale + self.config.presence_shift
+                logits, presence = logits * asked.sharpness, self._calibrated(presence)
             logits = self._with_presence(logits + allowed, presence, asked, allowed)
             return Prediction(logits, boxes, evidence, self.is_surgery(seen.cues.float().mean((2, 3)))[:, 0])
 
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor:
         thing, absent, lists_tools, _ = self.facts.split(self._parts[2:], dim=1)
-        return place_loss(prediction, targets, self.centres, thing, (absent + lists_tools + self.only_presence) > 0)
+        derived = (absent + lists_tools + self.only_presence) > 0
+        return place_loss(prediction, targets, self.places.centres, thing, derived)
 
-    def _search(self, places: Tensor, asked: Asked) -> Evidence:
-        read = self.read_place(places).transpose(1, 2)  # [B, 6 + T, P]
-        # Tools compete for a place, so one that looks unfamiliar is still found, under its likeliest name.
-        identity = read[:, 6:].log_softmax(1)
-        chance = read[:, 4:5].sigmoid() * identity.exp()
-        fit = (chance + 1e-6).log() - (1 + 1e-4 - chance).log()
-        # Most of a box is the same whichever question asks, so questions only adjust it.
-        own = (asked.side_filters.reshape(-1, places.shape[-1]) @ places.transpose(1, 2)).unflatten(1, (-1, 4))
-        before, after = F.softplus(read[:, None, :4] + 0.1 * own).transpose(2, 3).chunk(2, dim=-1)
-        boxes = torch.cat([self.centres - before, self.centres + after], dim=-1)
-        return Evidence(fit, identity, read[:, 5], boxes, fit.amax(-1) * self.presence[0] + self.presence[1])
+    def _calibrated(self, presence: Tensor) -> Tensor:
+        presence, least = presence * self.config.presence_scale + self.config.presence_shift, self.config.least_chance
+        if least == 0.5:
+            return presence
+        return torch.where(presence > math.log(least / (1 - least)), presence.clamp(min=JUST_OVER_EVEN), presence)
 
     def _read_answer(self, local: Tensor, scene: Tensor, boxes: Tensor, presence: Tensor, meaning: Tensor) -> Tensor:
         seen = self.read_features(torch.cat([local, scene[:, None].expand_as(local)], dim=-1))
@@ -148,10 +139,3 @@ class VqlaRt(Model):
         answers = (logits + IMPOSSIBLE * asked.absent).log_softmax(-1)
         answers = torch.where(asked.absent > 0, -(presence @ asked.thing.T)[..., None], answers)
         return torch.where(asked.lists_tools > 0, (presence @ self.members)[:, None] + allowed, answers)
-
-
-def _around_best(fit: Tensor, boxes: Tensor) -> Tensor:
-    """Weights of the places that see the same thing as the best one, so two tools are never blended."""
-    best = fit.argmax(-1)[..., None, None].expand(-1, -1, 1, 4)
-    agreement = (iou(boxes, boxes.gather(2, best)) - 0.4).clamp(1e-6, 0.3)
-    return (2 * fit + agreement.log()).softmax(-1)

@@ -1,7 +1,5 @@
 """The loss of vqla-rt: every place learns which tool it fits, and those on a tool learn its box."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -9,21 +7,12 @@ from torch.nn import functional as F
 from vqla_training.data.batches import MASK_STEP, UNKNOWN, Targets
 from vqla_training.geometry import generalized_iou, iou
 from vqla_training.models.contract import Prediction
+from vqla_training.models.rt_places import Evidence
 from vqla_training.models.rt_trunk import STRIDE
 
 SPREAD = 0.2  # of a box's side: how far from its centre places still fit
 LEAST_SPREAD = 0.025  # of the picture, so that the smallest box still has a place
-BOX_WEIGHT = 5.0
-
-
-class Evidence(NamedTuple):
-    """What P places say about T things to find."""
-
-    fit: Tensor  # logits [B, T, P]
-    identity: Tensor  # [B, T, P]: the log of each thing's chance, given that one is there
-    on_tool: Tensor  # logits [B, P]
-    boxes: Tensor  # [B, Q, P, 4]
-    presence: Tensor  # logits [B, T]
+BOX_WEIGHT = 4.0
 
 
 def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, thing: Tensor, derived: Tensor) -> Tensor:
@@ -33,24 +22,35 @@ def place_loss(prediction: Prediction, targets: Targets, centres: Tensor, thing:
     present, absent, boxed = targets.present[:, first], targets.absent[:, first], targets.has_box[:, first].any(-1)
     count = present.sum().clamp(min=1)
 
-    closeness, nearest = _closeness(targets.boxes, targets.has_box, centres).max(2)  # [B, Q, P]
-    closeness = closeness[:, first]
-    share = closeness / closeness.sum(-1, keepdim=True).clamp(min=1e-6)
+    truth = targets.boxes[:, first]
+    closeness, nearest = _closeness(truth, targets.has_box[:, first], centres).max(2)  # [B, T, P]
+    pixels = (targets.masks[:, None] == first[:, None, None] + 1).float()
+    cover = F.avg_pool2d(pixels, STRIDE // MASK_STEP).flatten(2)  # zeros where there is no mask
     # Weighting by the error keeps the many easy background places from drowning the rest.
     fit = F.binary_cross_entropy_with_logits(evidence.fit, closeness, reduction="none")
     fit = (fit * (evidence.fit.sigmoid() - closeness) ** 2)[boxed | absent].sum() / closeness.sum().clamp(min=1)
-    ranking = -(share * (evidence.fit.log_softmax(-1) + evidence.identity)).sum() / count
+    ranking = -(_shares(closeness) * evidence.fit.log_softmax(-1)).sum() / count
+    named = -((_shares(closeness) + _shares(cover)) * evidence.identity).sum() / count
     seen = F.binary_cross_entropy_with_logits(evidence.presence, present.float(), reduction="none")
     seen = seen[present | absent].sum() / count
 
-    weights = (thing @ (share * (closeness > 0.05))) * targets.has_box.any(-1, keepdim=True)
+    weights = (_shares(closeness * (closeness > 0.05)) + _shares(cover * (cover > 0.2))) * boxed[..., None]
     near = weights > 0
-    truth = targets.boxes.gather(2, nearest[..., None].expand(-1, -1, -1, 4))[near]
-    errors = 1 - generalized_iou(evidence.boxes[near], truth) + (evidence.boxes[near] - truth).abs().sum(-1)
+    guessed = evidence.boxes[:, None].expand(*near.shape, 4)[near]
+    errors = _box_errors(guessed, truth.gather(2, nearest[..., None].expand(-1, -1, -1, 4))[near])
     box = (weights[near] * errors).sum() / weights.sum().clamp(min=1)
 
-    others = _mask_loss(evidence, targets.masks, first) + _answer_loss(prediction, targets, derived)
-    return 2 * fit + 0.5 * ranking + 0.5 * seen + BOX_WEIGHT * box + others
+    masked = targets.masks[:, 0, 0] != UNKNOWN
+    others = _mask_loss(evidence, cover[masked], masked) + _reply_loss(prediction, targets, derived)
+    return 2 * fit + 0.5 * ranking + 0.5 * seen + 0.5 * named + BOX_WEIGHT * box + others
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1e-6)
+
+
+def _box_errors(boxes: Tensor, truth: Tensor) -> Tensor:
+    return 1 - generalized_iou(boxes, truth) + (boxes - truth).abs().sum(-1)
 
 
 def _closeness(boxes: Tensor, has_box: Tensor, centres: Tensor) -> Tensor:
@@ -62,22 +62,24 @@ def _closeness(boxes: Tensor, has_box: Tensor, centres: Tensor) -> Tensor:
     return closeness
 
 
-def _mask_loss(evidence: Evidence, masks: Tensor, first: Tensor) -> Tensor:
+def _mask_loss(evidence: Evidence, cover: Tensor, masked: Tensor) -> Tensor:
     """Where there are masks, every place on an instrument learns that it is on one, and on which."""
-    masked = masks[:, 0, 0] != UNKNOWN
-    pixels = (masks[masked, None] == first[:, None, None] + 1).float()
-    cover = F.avg_pool2d(pixels, STRIDE // MASK_STEP).flatten(2)  # [B, T, P]
     outline = F.binary_cross_entropy_with_logits(evidence.on_tool[masked], cover.sum(1), reduction="sum")
-    return (outline - 0.5 * (cover * evidence.identity[masked]).sum()) / cover.sum().clamp(min=cover.shape[-1])
+    named = (cover * evidence.own_identity[masked].log_softmax(1)).sum()
+    return (outline - 0.25 * named) / cover.sum().clamp(min=cover.shape[-1])
 
 
-def _answer_loss(prediction: Prediction, targets: Targets, derived: Tensor) -> Tensor:
-    """With several of a tool in view, the answer must describe the one that the model boxed."""
+def _reply_loss(prediction: Prediction, targets: Targets, derived: Tensor) -> Tensor:
+    """With several of a tool in view, the box and the answer must describe the one that the model chose."""
     overlap = iou(prediction.boxes.detach()[:, :, None], targets.boxes).masked_fill(~targets.has_box, -1)
     best, chosen = overlap.max(-1, keepdim=True)
+    found = best[..., 0] > 0.02  # so little, because a question's box may be far larger than its tool's
+    truth = targets.boxes.gather(2, chosen[..., None].expand(-1, -1, -1, 4))[:, :, 0]
+    box = _box_errors(prediction.boxes[found], truth[found]).sum() / found.sum().clamp(min=1)
+
     answers = targets.answers.gather(2, chosen)[..., 0]
     boxed_another = (best[..., 0] >= 0) & (best[..., 0] < 0.1)
     answers = answers.masked_fill(boxed_another | targets.absent | derived.all(-1), UNKNOWN)
     logits = prediction.logits.masked_fill(derived, -1e4)
     total = F.cross_entropy(logits.flatten(0, 1), answers.flatten(), reduction="sum")
-    return 1.5 * total / (answers != UNKNOWN).sum().clamp(min=1)
+    return box + 1.5 * total / (answers != UNKNOWN).sum().clamp(min=1)

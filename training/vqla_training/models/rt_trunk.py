@@ -20,6 +20,7 @@ class Config:
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     # The stem, the first stage and the depthwise filters hold few weights, yet are slow to train on CPUs.
     freeze_slow_layers: bool = True
+    cut_blocks: int = 0  # at the backbone's end
     height: int = 256
     width: int = 320
     channels: int = 128
@@ -29,11 +30,14 @@ class Config:
     # The calibration, which applies outside training: of the presence logit, and of each kind of question's logits.
     presence_scale: float = 1.0
     presence_shift: float = 0.0
+    least_chance: float = 0.5  # at which a tool is reported; below even odds, it is reported at just over them
     sharpness: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.height % (2 * STRIDE) or self.width % (2 * STRIDE):
             raise VqlaError(f"height and width must be multiples of {2 * STRIDE}")
+        if not 0 < self.least_chance <= 0.5:
+            raise VqlaError(f"least_chance is {self.least_chance}; it must be above 0, and at most 0.5")
 
 
 class Maps(NamedTuple):
@@ -52,7 +56,10 @@ class Trunk(nn.Module):
         self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
         # A last stage of one layer only widens the map for the classifier.
         stages = list(backbone.blocks)
-        self.stages = nn.ModuleList(stages[:-1] if "mobilenet" in config.backbone else stages)
+        *stages, last = stages[:-1] if "mobilenet" in config.backbone else stages
+        if not 0 <= config.cut_blocks < len(last):
+            raise VqlaError(f"cut_blocks is {config.cut_blocks}; for this backbone it must be 0 to {len(last) - 1}")
+        self.stages = nn.ModuleList([*stages, last[: len(last) - config.cut_blocks]])
         depthwise = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]
         self.frozen = [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []
         for module in self.frozen:

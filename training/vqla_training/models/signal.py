@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 SAMPLE_STEP = 4  # every pixel would cost a tenth of a frame's time
 PATCH_ROWS = 8
@@ -12,21 +11,28 @@ BARS_RATIO = 0.07  # colour bars change at most this much downwards for each lev
 
 
 def samples_of(pictures: Tensor) -> Tensor:
-    return pictures[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float().permute(0, 3, 1, 2)
+    return pictures[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float()
 
 
 def signal(picture: Tensor, surgery: Tensor | None) -> Tensor:
     """0 for no signal; otherwise 0.25 plus half the chance that it is surgery. `picture` is [1, h, w, 3] in 0..255."""
     samples = samples_of(picture)
-    side = max(1, samples.shape[2] // PATCH_ROWS)
-    patches = F.avg_pool2d(samples, side)
-    grain = (samples[:, :, 1::side] - samples[:, :, :-1:side]).abs().mean((1, 2, 3)) / 2**0.5
+    side = max(1, samples.shape[1] // PATCH_ROWS)
+    patches = _patch_means(samples, side)
+    grain = (samples[:, 1::side] - samples[:, :-1:side]).abs().mean((1, 2, 3)) / 2**0.5
     detail = _deviation(patches, (2, 3)).amax(1)
     one_colour = (detail < FAINTEST_DETAIL + 1.5 * grain / side) & (grain < COARSEST_GRAIN)
     upper = patches[:, :, : PATCH_ROWS // 2]  # the standard patterns have other bands below
     bars = _deviation(upper, (2,)).mean(1) < BARS_RATIO * (_deviation(upper, (3,)).mean(1) - 10)
     chance = torch.ones_like(detail) if surgery is None else surgery.float().sigmoid()
     return torch.where(one_colour | bars, 0.0, 0.25 + chance / 2)
+
+
+def _patch_means(samples: Tensor, side: int) -> Tensor:
+    """[B, 3, rows, columns]. Runtimes would pad three colours to sixteen for a pooling layer."""
+    rows, columns = samples.shape[1] // side, samples.shape[2] // side
+    bands = samples[:, : rows * side, : columns * side].reshape(-1, rows, side, columns * side * 3).mean(2)
+    return bands.reshape(-1, rows, columns, side, 3).mean(3).permute(0, 3, 1, 2)
 
 
 def _deviation(patches: Tensor, axes: tuple[int, ...]) -> Tensor:

@@ -15,6 +15,7 @@ from vqla_training.features import FeatureCache
 from vqla_training.metrics import score
 from vqla_training.models.answerer import Answerer
 from vqla_training.models.rt_places import Places, around_best
+from vqla_training.tokens import tokenize
 
 each_model = pytest.mark.parametrize("architecture", VARIANTS)
 
@@ -121,3 +122,13 @@ def test_a_shaft_takes_the_name_of_its_own_jaws():
     evidence = places(torch.cat([sides, rest], dim=1)[None])
     assert evidence.identity.argmax(1).tolist() == [[0, 0, 1, 1]]
     assert torch.allclose(around_best(evidence.fit, evidence.boxes) @ evidence.boxes, boxes[1:3], atol=1e-3)
+
+
+def test_fine_tuning_on_fewer_tools_starts_by_finding_them():
+    source = Checkpoint.load("drawings")
+    questions = tuple(question for question in source.description.questions if question.subject == "scissors")
+    text = tokenize([question.text for question in questions])
+    tuned = Checkpoint.untrained("vqla-rt", source.model.config, questions, text, False)
+    tuned.start_from("drawings")
+    before, after = source.model.places.read.weight, tuned.model.places.read.weight
+    assert torch.equal(after, before[[*range(7), 9]])  # the grasper and the hook came before the scissors

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from vqla.archive.chart import draw_chart
 from vqla.description import NOT_VISIBLE, Question
 from vqla.results import Answer, Result
 from vqla.timeline.lanes import Lane, answer_lane, overview, overview_questions, tools_of
-from vqla.timeline.legend import IN_VIEW
+from vqla.timeline.legend import IN_VIEW, model_name
 from vqla.timeline.samples import DAMAGED, Packer, Timeline
 from vqla.timeline.tables import total_rows, write_csv
 
@@ -165,3 +166,8 @@ def test_names_stay_text_in_a_spreadsheet():
     file = io.StringIO()
     write_csv(file, ["name"], [["=1+1", "@x", "-a", 'a,"b"\nc', -1.5]])
     assert list(csv.reader(io.StringIO(file.getvalue())))[1] == ["'=1+1", "'@x", "'-a", 'a,"b"\nc', "-1.5"]
+
+
+def test_a_trained_model_goes_by_the_name_of_its_run(engine, tmp_path):
+    assert model_name(engine.model) == "drawings"
+    assert model_name(replace(engine.model, path=tmp_path / "frames" / "model.int8.onnx")) == "frames"

@@ -81,6 +81,7 @@ class Checkpoint:
         path, own = bundled.resolve(name_or_path, bundled.CHECKPOINT), self.model.state_dict()
         with _opened(path) as file:
             theirs = {key: file.get_tensor(key) for key in file.keys() if not key.startswith(self.model.fitted_last)}  # noqa: SIM118
+        theirs = self.model.adapted(theirs, read_description(path).questions)
         fitting = {key: weight for key, weight in theirs.items() if key in own and weight.shape == own[key].shape}
         if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
             raise VqlaError(f"{path}: has no {unfit[0]} of this shape; start from the same model and preset")

@@ -65,7 +65,9 @@ def _paler(colour: str) -> str:
 
 
 def model_name(model: ModelFile) -> str:
-    return model.path.stem.removesuffix(f".{model.precision}")
+    """Every training run calls its file `model`, so that goes by its folder."""
+    name = model.path.stem.removesuffix(f".{model.precision}")
+    return (name == "model" and model.path.resolve().parent.name) or name
 
 
 def clock(seconds: float) -> str:

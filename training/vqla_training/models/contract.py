@@ -71,6 +71,10 @@ class Model(nn.Module, ABC):
         """The module that does all of `see`, if training leaves it unchanged, so that its features can be kept."""
         return None
 
+    def adapted(self, weights: dict[str, Tensor], questions: Sequence[Question]) -> dict[str, Tensor]:
+        """The weights of a model that was taught those questions, rearranged to suit this one's where they can be."""
+        return weights
+
     def take_first_stage(self, trained: "Model") -> None:
         """For an architecture that has one."""
         raise NotImplementedError

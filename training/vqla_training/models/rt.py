@@ -1,11 +1,13 @@
 """vqla-rt: each place on a stride-16 map says whether a tool is there, and which; a question reads its tool's."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from vqla.description import Question
 from vqla.picture import PictureSpec
 from vqla_training.data.batches import Targets
 from vqla_training.data.questions import tools_in_answer
@@ -68,16 +70,15 @@ class VqlaRt(Model):
     def _tabulate(self, syllabus: Syllabus) -> int:
         """Note what each question is about, and return the number of things to find."""
         questions, answers = syllabus.questions, syllabus.answers
-        about = [question.subject or (question.kind if question.has_box else None) for question in questions]
-        things = list(dict.fromkeys(filter(None, about))) or ["nothing"]
+        things = self._things = _things(questions)
         facts = [
             [
-                *(name == thing for thing in things),
+                *(_about(question) == thing for thing in things),
                 *(answer == question.absent and answer in question.answers for answer in answers),
                 question.kind == "tools",
                 self.config.sharpness.get(question.kind, 1.0),
             ]
-            for name, question in zip(about, questions, strict=True)
+            for question in questions
         ]
         members = [[thing in tools_in_answer(answer) for answer in answers] for thing in things]
         self.taught = nn.Buffer(torch.tensor(syllabus.tokens), persistent=False)
@@ -85,6 +86,17 @@ class VqlaRt(Model):
         self.members = nn.Buffer(torch.tensor(members).float(), persistent=False)  # [T, A]
         self.only_presence = nn.Buffer(torch.tensor([[q.kind == "presence"] for q in questions]), persistent=False)
         return len(things)
+
+    def adapted(self, weights: dict[str, Tensor], questions: Sequence[Question]) -> dict[str, Tensor]:
+        """It goes on finding tools, and naming those that both models know."""
+        theirs, carried = _things(questions), {}
+        for name, own in self.places.read.state_dict(prefix="places.read.").items():
+            if name in weights and weights[name].shape[1:] == own.shape[1:]:
+                general = len(own) - len(self._things)
+                rows = dict(zip(self._things, own[general:], strict=True))
+                rows |= dict(zip(theirs, weights[name][general:], strict=True))
+                carried[name] = torch.stack([*weights[name][:general], *(rows[thing] for thing in self._things)])
+        return weights | carried
 
     def encode_questions(self, tokens: Tensor) -> Tensor:
         rows = (tokens[:, None] == self.taught).all(-1).int().argmax(-1)
@@ -139,3 +151,11 @@ class VqlaRt(Model):
         answers = (logits + IMPOSSIBLE * asked.absent).log_softmax(-1)
         answers = torch.where(asked.absent > 0, -(presence @ asked.thing.T)[..., None], answers)
         return torch.where(asked.lists_tools > 0, (presence @ self.members)[:, None] + allowed, answers)
+
+
+def _about(question: Question) -> str | None:
+    return question.subject or (question.kind if question.has_box else None)
+
+
+def _things(questions: Sequence[Question]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(_about, questions)))) or ["nothing"]

@@ -8,6 +8,7 @@ import time
 from argparse import ArgumentTypeError
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -169,7 +170,9 @@ def playable(path):
 def test_a_signal_leaves_valid_outputs_and_a_failing_status(long_video, tmp_path, number, name):
     lines, video = tmp_path / "out.jsonl", tmp_path / name
     arguments = command("vqla", "stream", long_video, *GRASPER, "--jsonl", lines, "--output", video)
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs inherit an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         wait_until(lambda: process.poll() is not None or (lines.exists() and lines.stat().st_size > 30_000))
         process.send_signal(number)
         message = process.communicate(timeout=60)[1]

@@ -2,17 +2,13 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterable
-from typing import TypeVar
 
 from vqla.backends import CPU_BACKENDS
 from vqla.engine import Engine, Session
-from vqla.pipeline import map_ahead, usable_cores
+from vqla.pipeline import Done, Item, map_ahead, usable_cores
 
 MOST_WORKERS = 8  # Python's own part of a frame leaves no work for more
 FEWEST_FRAMES = 100  # that repay loading the model again
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 
 class Workers:

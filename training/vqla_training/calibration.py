@@ -51,7 +51,7 @@ def _presence(logits: np.ndarray, present: np.ndarray) -> dict[str, float]:
     scale, shift = min(product(FACTORS, SHIFTS), key=error)
     said = logits * scale + shift > 0
     f1 = 2 * (said @ present + 1) / (said.sum() + present.sum() + 2)
-    # With true chances, F1 is best at a threshold of half of itself (Lipton et al., 2014).
+    # With true chances, F1 is best at a threshold of half of itself.
     return {"presence_scale": float(scale), "presence_shift": float(shift), "least_chance": round(float(f1) / 2, 2)}
 
 

@@ -52,7 +52,7 @@ class Places(nn.Module):
 
 def around_best(fit: Tensor, boxes: Tensor) -> Tensor:
     """Weights [B, Q, P] of the places that see the same thing as the best one, so two tools are never blended."""
-    best = (DECISIVE * fit).softmax(-1) @ boxes  # runtimes take five times as long over an argmax
+    best = (DECISIVE * fit).softmax(-1) @ boxes  # OpenVINO is slower over an argmax
     return _among_alike(best, boxes, 2 * fit)
 
 

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from vqla.errors import ArgumentParser, run_command
-from vqla_training.authors import TELLING_KEYS
-from vqla_training.data.layouts.endovis import ANSWERS, FRAME_SIZE
+from vqla.cli.running import ArgumentParser, run_command
+from vqla_training.authors import IDENTIFYING_KEYS
+from vqla_training.data.formats.endovis import ANSWERS, FRAME_SIZE
 
 
 def main() -> None:
     parser = ArgumentParser(prog="authors.py", description=__doc__)
     parser.add_argument("vectors", type=Path, help="a folder with NAME.json and tokenizer/, beside the folder data")
-    parser.add_argument("--model", action="append", choices=TELLING_KEYS.values(), help="default: all four")
+    parser.add_argument("--model", action="append", choices=IDENTIFYING_KEYS.values(), help="default: all four")
     args = parser.parse_args()
 
     def command() -> None:
-        for name in args.model or TELLING_KEYS.values():
+        for name in args.model or IDENTIFYING_KEYS.values():
             with tempfile.TemporaryDirectory() as folder:
                 print(json.dumps({"model": name} | compare(args.vectors, name, Path(folder))), flush=True)
 

@@ -17,13 +17,15 @@ import numpy as np
 import torch
 
 from paper_model import PaperModel
-from vqla import Engine, Session, VqlaError, bundled
+from vqla import Engine, Session, VqlaError
 from vqla.backends import all_backends, why_not
-from vqla.drawings import Clip
-from vqla.errors import ArgumentParser, BackendError, run_command
-from vqla.frames import frame_from_array
-from vqla.gpu.device import why_no_gpu
-from vqla.picture import PictureSpec, prepare
+from vqla.backends.cuda.device import why_no_gpu
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import BackendError
+from vqla.imaging.drawings import Clip
+from vqla.imaging.frames import frame_from_array
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.model import bundled
 
 WIDTH, HEIGHT = 1280, 1024
 DISTINCT_FRAMES = 16  # more bytes than a processor's cache holds, as with live video
@@ -65,7 +67,7 @@ def benchmark(paper: PaperModel, models: Sequence[str], on_gpu: bool, seconds: f
     frames = [clip.draw(19 * number)[0] for number in range(DISTINCT_FRAMES)]
     if on_gpu:
         exports = [paper.export(folder, "fp16"), paper.save(folder)]
-        paper.questioned.cuda()
+        paper.wrapper.cuda()
     else:
         exports = [paper.export(folder, precision) for precision in ("fp32", "int8")]
     rows: dict[str, dict[str, Any]] = {BASELINE: {"answers": 1, "same_weights": True}}
@@ -90,7 +92,7 @@ def benchmark(paper: PaperModel, models: Sequence[str], on_gpu: bool, seconds: f
             if engine.model.precision == "int8" and sys.platform == "linux":
                 rows[name]["peak_mb"] = peak_megabytes(model, backend.name, len(asked))
             rows[name]["stage_shares"] = stage_shares(
-                session, engine.model.description.picture, frames, seconds / ROUNDS
+                session, engine.model.description.input_spec, frames, seconds / ROUNDS
             )
     for name, times in time_in_turns(steps, frames, seconds).items():
         rows[name] |= {
@@ -130,20 +132,20 @@ def time_in_turns(steps: dict[str, Step], frames: list[np.ndarray], seconds: flo
     return times
 
 
-def stage_shares(session: Session, spec: PictureSpec, frames: list[np.ndarray], seconds: float) -> dict[str, float]:
+def stage_shares(session: Session, spec: InputSpec, frames: list[np.ndarray], seconds: float) -> dict[str, float]:
     spans: list[np.ndarray] = []
     for frame in cycle(frames):
         started = time.perf_counter()
-        picture, area = prepare(frame_from_array(frame, "rgb"), spec)
+        model_input, roi = preprocess(frame_from_array(frame, "rgb"), spec)
         prepared = time.perf_counter()
-        outputs = session.infer(picture)
+        outputs = session.infer(model_input)
         inferred = time.perf_counter()
-        session.result(outputs, area)
+        session.result(outputs, roi)
         spans.append(np.diff([started, prepared, inferred, time.perf_counter()]))
         if len(spans) >= 3 and spans[-1].sum() * len(spans) > seconds:
             break
     medians = np.median(spans, axis=0)
-    return dict(zip(("prepare", "infer", "result"), (medians / medians.sum()).tolist(), strict=True))
+    return dict(zip(("preprocess", "infer", "result"), (medians / medians.sum()).tolist(), strict=True))
 
 
 def hardware(on_gpu: bool) -> dict[str, Any]:
@@ -161,7 +163,7 @@ def format_table(report: dict[str, Any]) -> str:
         ", ".join(f"{name} {value}" for name, value in report["hardware"].items()),
         f"{WIDTH}x{HEIGHT} bytes in, answers out; gvle-lvit is at its {report['baseline_preset']} size.",
         "",
-        f"{'':38}answers       FPS  median ms   p99 ms  speed-up  peak MB  prepare / infer / result",
+        f"{'':38}answers       FPS  median ms   p99 ms  speed-up  peak MB  preprocess / infer / result",
     ]
     for name, row in report["rows"].items():
         shares = " / ".join(f"{share:.0%}" for share in row.get("stage_shares", {}).values())

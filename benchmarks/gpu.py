@@ -37,7 +37,9 @@ def main() -> None:
                 return subprocess.CompletedProcess(command, 1, "", f"stopped after {limit:.0f} s")
 
         results = folder / "tests.xml"
-        tests = run("-m", "pytest", "tests/test_gpu.py", "-q", f"--junitxml={results}", limit=LIMIT_S / 2)
+        tests = run(
+            "-m", "pytest", "tests/engine/backends/cuda/test_gpu.py", "-q", f"--junitxml={results}", limit=LIMIT_S / 2
+        )
         print(tests.stdout + tests.stderr, flush=True)
         report: dict[str, Any] = {"tests": outcomes(results) if results.exists() else {"error": tests.stderr}}
         left = LIMIT_S - (time.monotonic() - started)

@@ -9,9 +9,10 @@ import time
 import numpy as np
 from pyigtl import ImageMessage
 
-from vqla.drawings import Clip
-from vqla.errors import ArgumentParser, VqlaError, run_command
-from vqla.igtl.messages import HEADER, Header
+from vqla.apps.igtl.messages import HEADER, Header
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
+from vqla.imaging.drawings import Clip
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import av
 
 from streaming import repeated
 from vqla import Engine
-from vqla.errors import ArgumentParser, run_command
+from vqla.cli.running import ArgumentParser, run_command
 
 SIZES = {"480p": (854, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 ENCODED_FRAMES = 25

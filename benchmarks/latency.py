@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image
 
 from vqla import Engine, Handover, Session, VideoSession
-from vqla.drawings import Clip
-from vqla.errors import ArgumentParser, run_command
-from vqla.stream import Destinations, Stream
+from vqla.apps.stream import Destinations, StreamPipeline
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.imaging.drawings import Clip
 from vqla.video import LiveSource, VideoReader
-from vqla.video.feeds import Frames, Replay
+from vqla.video.live.feeds import Frames, Replay
 
 WIDTH, HEIGHT, RATE = 1920, 1080, 60
 QUESTIONS = 6
@@ -35,7 +35,7 @@ def main() -> None:
     def command() -> None:
         engine, count = Engine(args.model), round(args.seconds * RATE)
         session = engine.session(question.text for question in engine.questions[:QUESTIONS])
-        images = pictures(args.recording, min(count, 30))
+        images = frames_of(args.recording, min(count, 30))
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             rows = {
@@ -49,7 +49,7 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-def pictures(recording: Path | None, count: int) -> list[np.ndarray]:
+def frames_of(recording: Path | None, count: int) -> list[np.ndarray]:
     if recording is None:
         clip = Clip(width=WIDTH, height=HEIGHT)
         return [clip.draw(number)[0] for number in range(count)]
@@ -82,7 +82,7 @@ def live(session: Session, path: Path, folder: Path) -> dict[str, float]:
                 decoded.append(time.perf_counter())
                 yield timed
 
-    stream = Stream(VideoSession(session), Destinations(folder / "live.jsonl"))
+    stream = StreamPipeline(VideoSession(session), Destinations(folder / "live.jsonl"))
     stream.on_written = lambda answered: waits.append(time.perf_counter() - decoded[answered.frame])
     stream.live(LiveSource(TimedReplay(VideoReader(path, threads=1))))
     return spread(waits) | {"dropped": stream.dropped}

@@ -13,11 +13,13 @@ import numpy as np
 import psutil
 
 from native_driver import BUILD, FORMATS, Driver, in_format
-from vqla import Engine, bundled
-from vqla.borders import Rectangle, find_picture
-from vqla.errors import ArgumentParser, run_command
-from vqla.frames import host_frame
-from vqla.picture import PictureSpec, prepare
+from vqla import Engine
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.imaging.borders import find_roi
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.frames import host_frame
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.model import bundled
 from vqla.video import VideoReader
 
 Rows = dict[str, dict[str, float]]
@@ -48,24 +50,24 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-def pictures(recording: Path, count: int) -> Iterator[np.ndarray]:
+def images(recording: Path, count: int) -> Iterator[np.ndarray]:
     with VideoReader(recording) as reader:
         for frame, _ in islice(reader.frames(), count):
             height, width = (side // 2 * 2 for side in frame.planes[0].shape)
-            yield prepare(frame, PictureSpec(height, width, "linear"), Rectangle(0, 0, width, height))[0]
+            yield preprocess(frame, InputSpec(height, width, "linear"), Rectangle(0, 0, width, height))[0]
 
 
-def picture_area(pixels: Any, pixel_format: str, matrix: Any = None, full_range: bool | None = None) -> Rectangle:
-    return find_picture(host_frame(pixels, pixel_format, matrix, full_range))
+def roi_of(pixels: Any, pixel_format: str, matrix: Any = None, full_range: bool | None = None) -> Rectangle:
+    return find_roi(host_frame(pixels, pixel_format, matrix, full_range))
 
 
 def agreement(driver: Driver, args: Namespace) -> Rows:
     """The frames take the pixel formats in turn."""
     session = Engine(args.model, backend="onnxruntime", threads=args.threads).session()
     row = dict.fromkeys(["frames", "answers", "boxes", "differences", "worst_box_px", "worst_confidence"], 0.0)
-    for number, rgb in enumerate(pictures(args.recording, args.frames)):
+    for number, rgb in enumerate(images(args.recording, args.frames)):
         call = in_format(rgb, str(FORMATS[1 + number % (len(FORMATS) - 1)]))
-        found = driver.answer(area=picture_area(**call), **call)
+        found = driver.answer(roi=roi_of(**call), **call)
         expected = session(call.pop("pixels"), **call)
         row["frames"] += 1
         row["differences"] += found.status != expected.status
@@ -82,19 +84,19 @@ def agreement(driver: Driver, args: Namespace) -> Rows:
 def speed(driver: Driver, args: Namespace) -> Rows:
     """Medians of means of ten calls, C and Python in turn. Both are given the picture's rectangle."""
     session = Engine(args.model, backend="onnxruntime", threads=args.threads).session()
-    (rgb,) = pictures(args.recording, 1)
+    (rgb,) = images(args.recording, 1)
     cv2.setNumThreads(args.threads)
     rows = {}
     cases = [("bgr", 640, 512), ("bgr", 1280, 1024), ("bgr", 3840, 2160)]
     for name, width, height in [*cases, *((name, 1920, 1080) for name in ("bgra", "nv12", "uyvy"))]:
-        call, area = in_format(cv2.resize(rgb, (width, height)), name), Rectangle(0, 0, width, height)
+        call, roi = in_format(cv2.resize(rgb, (width, height)), name), Rectangle(0, 0, width, height)
         frame = host_frame(call["pixels"], name, "bt709", False)
         times = []
         for _ in range(max(1, args.frames // 10)):
-            driver.answer(area=area, repeats=10, **call)
+            driver.answer(roi=roi, repeats=10, **call)
             start = time.perf_counter()
             for _ in range(10):
-                session.result(*session.run(frame, area))
+                session.result(*session.run(frame, roi))
             times.append((driver.last_ms, (time.perf_counter() - start) * 100))
         rows[f"{name} {width}x{height}"] = dict(zip(["c_ms", "python_ms"], np.median(times, 0).tolist(), strict=True))
     return rows
@@ -103,12 +105,12 @@ def speed(driver: Driver, args: Namespace) -> Rows:
 def memory(driver: Driver, args: Namespace) -> Rows:
     """The driver's resident memory after a tenth of the run, and after all of it. Frames change size and format."""
     process = psutil.Process(driver.process.pid)
-    (rgb,) = pictures(args.recording, 1)
+    (rgb,) = images(args.recording, 1)
     calls = [in_format(cv2.resize(rgb, (640 + 64 * n, 512)), str(name)) for n, name in enumerate(FORMATS[1:])]
     resident: dict[str, list[int]] = {"frames": [], "opens": []}
     for step in range(100):
         call = calls[step % len(calls)]
-        driver.answer(area=picture_area(**call), repeats=-(-args.frames // 100), **call)
+        driver.answer(roi=roi_of(**call), repeats=-(-args.frames // 100), **call)
         resident["frames"].append(process.memory_info().rss)
     for _ in range(args.opens):
         driver.open(args.model, threads=args.threads)

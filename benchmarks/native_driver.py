@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from vqla import Answer, Result, VqlaError
-from vqla.borders import Rectangle
-from vqla.frames import rgb_to_yuv
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.frames import rgb_to_yuv
 
 BUILD = Path(__file__).parents[1] / "build"
 # In the order of vqla.h.
@@ -40,7 +40,7 @@ class Driver:
     def answer(
         self,
         pixels: Any,
-        area: Rectangle,
+        roi: Rectangle,
         *,
         pixel_format: str,
         matrix: str | None = None,
@@ -54,7 +54,7 @@ class Driver:
         planes = [np.pad(plane, ((0, 0), (0, padding))) if padding else plane for plane in planes]
         height, width = parts[0].shape[:2]
         words = ["frame", repeats, FORMATS.index(pixel_format), width, height, MATRICES.index(matrix)]
-        words += [RANGES.index(full_range), *area, *(n for plane in planes for n in (plane.size, plane.shape[1]))]
+        words += [RANGES.index(full_range), *roi, *(n for plane in planes for n in (plane.size, plane.shape[1]))]
         status, *fields = self._call(words, planes)
         rows = zip(*[iter(fields)] * 4, strict=True)
         return Result(status, [Answer(question, it, float(share), _box(box)) for question, it, share, box in rows])

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vqla import bundled
-from vqla.description import Question
-from vqla_export.export import drawn_pictures, write_model
+from vqla.model import bundled
+from vqla.model.metadata import Question
+from vqla_export.export import drawn_inputs, write_model
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import QUADRANTS
 from vqla_training.models import ARCHITECTURES
-from vqla_training.tokens import tokenize
+from vqla_training.models.tokens import tokenize
 
 TOOLS = ("bipolar_forceps", "prograsp_forceps", "large_needle_driver", "ultrasound_probe", "suction", "stapler")
 QUESTIONS = tuple(Question(f"Where is {tool} located?", "location", tool, answers=QUADRANTS) for tool in TOOLS)
@@ -25,20 +25,20 @@ class PaperModel:
         torch.manual_seed(0)
         config, text = ARCHITECTURES["gvle-lvit"].presets[preset], tokenize([question.text for question in QUESTIONS])
         self._checkpoint = Checkpoint.untrained("gvle-lvit", config, QUESTIONS, text, pretrained=False)
-        self.questioned = self._checkpoint.questioned().eval()
+        self.wrapper = self._checkpoint.training_wrapper().eval()
 
     @torch.no_grad()
     def __call__(self, frame: np.ndarray) -> tuple[int, list[float]]:
-        questioned, model = self.questioned, self._checkpoint.model
-        size = (model.picture.width, model.picture.height)
-        picture = torch.from_numpy(np.array(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)))
-        frames = questioned.normalise(picture[None].to(questioned.tokens.device)).contiguous()
-        prediction = model(frames, model.encode_questions(questioned.tokens[:1]), questioned.allowed[:1])
+        wrapper, model = self.wrapper, self._checkpoint.model
+        size = (model.input_spec.width, model.input_spec.height)
+        model_input = torch.from_numpy(np.array(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)))
+        frames = wrapper.normalise(model_input[None].to(wrapper.tokens.device)).contiguous()
+        prediction = model(frames, model.encode_questions(wrapper.tokens[:1]), wrapper.allowed[:1])
         return int(prediction.logits.argmax()), prediction.boxes.flatten().tolist()
 
     def export(self, folder: Path, precision: str) -> Path:
         path = folder / f"gvle-lvit.{precision}.onnx"
-        calibration = drawn_pictures(self._checkpoint.description.picture, 4)
+        calibration = drawn_inputs(self._checkpoint.description.input_spec, 4)
         write_model(self._checkpoint, path, precision, calibration)
         return path
 

@@ -13,8 +13,9 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from streaming import repeated
-from vqla.errors import ArgumentParser, VqlaError, run_command
-from vqla.files import check_input
+from vqla._util.files import check_input
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
 from vqla.video import VideoReader
 
 # Notes the wall-clock time and the frame's time of each picture that is drawn.

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from vqla import Answer, Engine, VideoSession
-from vqla.errors import ArgumentParser, VqlaError, run_command
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
 from vqla.video import VideoReader
 
 BLINK_S = 0.2  # an answer that is shown for less is flicker

@@ -14,9 +14,10 @@ import numpy as np
 import psutil
 
 from vqla import Engine
-from vqla.errors import ArgumentParser, VqlaError, run_command
-from vqla.files import check_input
-from vqla.pipeline import usable_cores
+from vqla._util.files import check_input
+from vqla._util.threads import usable_cores
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
 from vqla.video import VideoReader
 
 QUESTIONS = 6

@@ -12,9 +12,10 @@ from pathlib import Path
 import av
 
 from streaming import repeated
-from vqla.errors import ArgumentParser, VqlaError, run_command
-from vqla.files import check_input
-from vqla.pipeline import usable_cores
+from vqla._util.files import check_input
+from vqla._util.threads import usable_cores
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
 from vqla.timeline.scan import decoding_threads
 
 

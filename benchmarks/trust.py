@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vqla import Engine, Result
-from vqla.errors import ArgumentParser, run_command
+from vqla.cli.running import ArgumentParser, run_command
 from vqla.video import VideoReader
 from vqla_training.data import read_dataset
 from vqla_training.data.augment import tool_free_crop
@@ -19,7 +19,7 @@ from vqla_training.data.corruptions import CORRUPTIONS
 from vqla_training.data.labels import Dataset
 from vqla_training.data.not_surgery import read_photographs, slide, static
 from vqla_training.data.scenes import load_scenes
-from vqla_training.evaluation import corrupted_scenes, open_model, score_scenes
+from vqla_training.evaluation.scoring import corrupted_scenes, open_model, score_scenes
 
 LEVELS = (1, 2, 3)
 DRAWN = 100
@@ -51,7 +51,7 @@ def main() -> None:
 def corruptions(name: str, dataset: Dataset, split: str, every: int) -> dict[str, Any]:
     """Location accuracy."""
     model, frames = open_model(name), dataset.required_split(split)[::every]
-    spec, modes = model.description.picture, ("forced", "delivered")
+    spec, modes = model.description.input_spec, ("forced", "delivered")
     clean = score_scenes(model, load_scenes(frames, spec), dataset)["location"]
     scores = {
         key: score_scenes(model, corrupted_scenes(frames, spec, *key), dataset)["location"]
@@ -71,9 +71,12 @@ def corruptions(name: str, dataset: Dataset, split: str, every: int) -> dict[str
 
 
 def tool_free(engine: Engine, dataset: Dataset, split: str) -> dict[str, Any]:
-    rng, scenes = np.random.default_rng(0), load_scenes(dataset.required_split(split), engine.model.description.picture)
+    rng, scenes = (
+        np.random.default_rng(0),
+        load_scenes(dataset.required_split(split), engine.model.description.input_spec),
+    )
     session = engine.session([question.text for question in engine.questions if question.kind == "location"])
-    results = [session(crop.picture, pixel_format="rgb") for scene in scenes if (crop := tool_free_crop(scene, rng))]
+    results = [session(crop.image, pixel_format="rgb") for scene in scenes if (crop := tool_free_crop(scene, rng))]
     looked = [result for result in results if result.status == "ok"]
     empty = sum(not any(answer.box_xyxy for answer in result.answers) for result in looked)
     return {"crops": len(results), "answered": len(looked), "with_no_tool_reported": empty}
@@ -81,10 +84,10 @@ def tool_free(engine: Engine, dataset: Dataset, split: str) -> dict[str, Any]:
 
 def statuses(engine: Engine, videos: list[Path], photographs: Path | None) -> dict[str, Counter]:
     session, rng = engine.session(engine.questions[0].text), np.random.default_rng(1)
-    pictures = {draw.__name__: [draw((640, 480), rng) for _ in range(DRAWN)] for draw in (slide, static)}
-    pictures |= {"photographs": read_photographs(photographs)} if photographs else {}
+    images = {draw.__name__: [draw((640, 480), rng) for _ in range(DRAWN)] for draw in (slide, static)}
+    images |= {"photographs": read_photographs(photographs)} if photographs else {}
     results: dict[str, list[Result]] = {
-        name: [session(picture, pixel_format="rgb") for picture in group] for name, group in pictures.items()
+        name: [session(image, pixel_format="rgb") for image in group] for name, group in images.items()
     }
     for path in videos:
         with VideoReader(path) as video:

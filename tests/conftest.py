@@ -4,7 +4,7 @@ import pytest
 
 from support import SHARED
 from vqla import Engine
-from vqla.gpu.device import why_no_gpu
+from vqla.backends.cuda.device import why_no_gpu
 from vqla_training.drawings import write_drawings
 
 
@@ -35,7 +35,7 @@ def engine():
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     """Three seconds of drawn instruments, as H.264."""
-    from videos import write_clip  # the GPU tests run without PyAV
+    from support.videos import write_clip  # the GPU tests run without PyAV
 
     return write_clip(tmp_path_factory.mktemp("clip") / "clip.mp4", 90)
 

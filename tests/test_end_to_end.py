@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from support import CLIP, read_jsonl, run
+from vqla.imaging.boxes import iou
 from vqla_training.drawings import write_drawings
-from vqla_training.geometry import iou
 
 
 @pytest.mark.slow

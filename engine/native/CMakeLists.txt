@@ -19,7 +19,7 @@ endif()
 # conda-forge keeps ONNX Runtime's headers two folders below where its CMake package says they are.
 get_target_property(onnxruntime_headers onnxruntime::onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(vqla SYSTEM PRIVATE ${onnxruntime_headers}/core/session)
-target_include_directories(vqla PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ../vqla/gpu)
+target_include_directories(vqla PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ../vqla/backends/cuda)
 target_link_libraries(vqla PRIVATE onnxruntime::onnxruntime nlohmann_json::nlohmann_json)
 # ONNX Runtime may need a newer libstdc++ than the compiler's. It then lies beside it, and programs must link that one.
 target_link_directories(vqla PUBLIC $<TARGET_FILE_DIR:onnxruntime::onnxruntime>)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from vqla._util.text import first_line
 from vqla.backends import Runner, open_backend
-from vqla.borders import Rectangle
-from vqla.description import Question
-from vqla.errors import BackendError, QuestionError, VqlaError, first_line
-from vqla.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
-from vqla.matching import match_question
-from vqla.model_file import ModelFile
-from vqla.results import Outputs, Result, check_finite, make_result
+from vqla.errors import BackendError, QuestionError, VqlaError
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
+from vqla.model.matching import match_question
+from vqla.model.metadata import Question
+from vqla.model.model_file import ModelFile
+from vqla.model.results import Outputs, Result, check_finite, make_result
 
 MAX_QUESTIONS = 1024
 
@@ -34,7 +35,7 @@ class Engine:
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        """The questions that the model was taught."""
+        """The questions that the model was trained on."""
         return self.model.description.questions
 
     def session(self, questions: Iterable[str] | str | None = None) -> "Session":
@@ -74,7 +75,7 @@ class Session:
             return self.answer(host_frame(frame, pixel_format, matrix, full_range))
         if self._runner.stream is None:
             raise VqlaError("the frame is on the GPU, but the back end is not; pass a NumPy array, or see `vqla info`")
-        from vqla.gpu.device_frames import frame_from_device  # needs packages that the plain install lacks
+        from vqla.backends.cuda.device_frames import frame_from_device  # needs packages that the plain install lacks
 
         return self.answer(frame_from_device(frame, pixel_format, self._runner.stream, matrix, full_range))
 
@@ -82,17 +83,19 @@ class Session:
         """Answer about a frame from `vqla.video` or `vqla.images`."""
         return self.result(*self.run(frame, None))
 
-    def infer(self, picture: np.ndarray) -> Outputs:
-        """The model's raw outputs for a picture that is already prepared."""
-        return self.run(frame_from_array(picture, "rgb"), Rectangle(0, 0, picture.shape[1], picture.shape[0]))[0]
+    def infer(self, model_input: np.ndarray) -> Outputs:
+        """The model's raw outputs for an input that is already preprocessed."""
+        return self.run(
+            frame_from_array(model_input, "rgb"), Rectangle(0, 0, model_input.shape[1], model_input.shape[0])
+        )[0]
 
-    def result(self, outputs: Outputs, area: Rectangle) -> Result:
-        return make_result(outputs, area, self.questions, self.answers)
+    def result(self, outputs: Outputs, roi: Rectangle) -> Result:
+        return make_result(outputs, roi, self.questions, self.answers)
 
-    def run(self, frame: Frame, area: Rectangle | None) -> tuple[Outputs, Rectangle]:
-        """The model's raw outputs for `area`, or else for the picture that it finds."""
+    def run(self, frame: Frame, roi: Rectangle | None) -> tuple[Outputs, Rectangle]:
+        """The model's raw outputs for `roi`, or else for the region of interest that it finds."""
         with self._lock:
-            (probabilities, boxes, signal), area = self._runner(frame, area)
+            (probabilities, boxes, signal), roi = self._runner(frame, roi)
             outputs = Outputs(probabilities[self._order], boxes[self._order], signal.copy())  # the caller's own
         check_finite(outputs, self._model.path)
-        return outputs, area
+        return outputs, roi

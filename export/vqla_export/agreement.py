@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqla.description import Description
-from vqla.results import Outputs, choose_answers
-from vqla_training.geometry import iou
+from vqla.imaging.boxes import iou
+from vqla.model.metadata import Description
+from vqla.model.results import Outputs, choose_answers
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from vqla import bundled
-from vqla.errors import ArgumentParser, run_command
-from vqla.files import atomic_path
+from vqla._util.files import atomic_path
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.model import bundled
 from vqla_export.export import export
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
-from vqla import bundled
-from vqla.errors import ArgumentParser, VqlaError, run_command
-from vqla.files import atomic_path, check_output
-from vqla.gpu import plans
-from vqla.gpu.device import why_no_gpu
-from vqla.model_file import ModelFile, weights_file
+from vqla._util.files import atomic_path, check_output
+from vqla.backends.cuda import plans
+from vqla.backends.cuda.device import why_no_gpu
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.errors import VqlaError
+from vqla.model import bundled
+from vqla.model.model_file import ModelFile, weights_file
 
 AUTHORS_SUFFIXES = (".pth", ".pt", ".tar")
 
@@ -83,7 +84,7 @@ def write_engine(model: ModelFile, path: Path) -> str:
     if why_no_gpu():
         plan = plans.build_plan(model)
     else:
-        from vqla.backends.tensorrt import cached_plan
+        from vqla.backends.cuda.tensorrt import cached_plan
 
         plan = cached_plan(model).get()  # so that the engine's first use is quick too
     with atomic_path(path) as scratch:

@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 
 from vqla import Engine, VqlaError
+from vqla._util.files import atomic_path
 from vqla.backends import CPU_BACKENDS
-from vqla.drawings import Clip
-from vqla.files import atomic_path
-from vqla.frames import frame_from_array
-from vqla.model_file import weights_file
-from vqla.picture import PictureSpec, prepare
+from vqla.imaging.drawings import Clip
+from vqla.imaging.frames import frame_from_array
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.model.model_file import weights_file
 from vqla_export import graph
 from vqla_export.agreement import LIMITS, Agreement, compare
 from vqla_export.fp16 import to_fp16, with_gpu_rounding
@@ -22,8 +22,8 @@ from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.labels import Dataset
 from vqla_training.data.scenes import load_scenes
-from vqla_training.evaluation import run_answerer
-from vqla_training.models.answerer import Answerer
+from vqla_training.evaluation.scoring import run_inference
+from vqla_training.models.wrappers import InferenceWrapper
 
 CALIBRATION_FRAMES = 192
 COMPARED_FRAMES = 64
@@ -39,23 +39,23 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
     """Write `path`, and say how well it agrees on each back end."""
     if reason := checkpoint.model.why_not_exportable:
         raise VqlaError(f"{path}: not written, since {reason}; train one on the grid's features")
-    spec = checkpoint.description.picture
+    spec = checkpoint.description.input_spec
     is_large = sum(weight.numel() for weight in checkpoint.model.parameters()) > LARGE_MODEL
     comparing = COMPARED_FRAMES // (16 if is_large else 1)
     if dataset is None:
-        calibration = compared = drawn_pictures(spec, comparing // 2)
+        calibration = compared = drawn_inputs(spec, comparing // 2)
     else:
         frames = dataset.required_split("train")
         rng = np.random.default_rng(0)
         calibrating = CALIBRATION_FRAMES // (4 if is_large else 1) if precision == "int8" else 0
         chosen = rng.permutation(len(frames))[: calibrating + comparing]
         scenes = load_scenes([frames[index] for index in chosen], spec)
-        compared = [scene.picture for scene in scenes[-comparing:]]
+        compared = [scene.image for scene in scenes[-comparing:]]
         # Ranges that fit only the training videos would clip on other operations.
         augment = Augmenter(Augmentation())
-        calibration = [augment(scene, rng).picture for scene in scenes[:calibrating]]
+        calibration = [augment(scene, rng).image for scene in scenes[:calibrating]]
 
-    expected = list(run_answerer(Answerer(checkpoint.questioned()), compared))
+    expected = list(run_inference(InferenceWrapper(checkpoint.training_wrapper()), compared))
     with atomic_path(path) as scratch:
         write_model(checkpoint, scratch, precision, calibration)
         agreements = {}
@@ -96,9 +96,9 @@ def gpu_like_engine(path: Path) -> Engine:
 
 def write_model(checkpoint: Checkpoint, path: Path, precision: str, calibration: Sequence[np.ndarray]) -> None:
     model, description = checkpoint.model, checkpoint.description
-    answerer = Answerer(checkpoint.questioned(), for_cpus=precision == "int8")
+    inference = InferenceWrapper(checkpoint.training_wrapper(), for_cpus=precision == "int8")
     with model.folded():
-        traced = graph.trace(answerer, description)
+        traced = graph.trace(inference, description)
     if precision == "int8":
         traced = quantize(traced, model.heavy_modules, calibration, len(description.questions))
     elif precision == "fp16":
@@ -106,6 +106,6 @@ def write_model(checkpoint: Checkpoint, path: Path, precision: str, calibration:
     graph.save(traced, description, precision, path)
 
 
-def drawn_pictures(spec: PictureSpec, count: int) -> list[np.ndarray]:
+def drawn_inputs(spec: InputSpec, count: int) -> list[np.ndarray]:
     clip = Clip()
-    return [prepare(frame_from_array(clip.draw(37 * number)[0], "rgb"), spec)[0] for number in range(count)]
+    return [preprocess(frame_from_array(clip.draw(37 * number)[0], "rgb"), spec)[0] for number in range(count)]

@@ -10,23 +10,23 @@ from typing import Any
 import onnx
 import torch
 
-from vqla.description import Description
-from vqla.model_file import INPUTS, OUTPUTS, ModelFile, weights_file
-from vqla_training.models.answerer import Answerer
+from vqla.model.metadata import Description
+from vqla.model.model_file import INPUTS, OUTPUTS, ModelFile, weights_file
+from vqla_training.models.wrappers import InferenceWrapper
 
 OPSET = 18  # ONNX Runtime's CUDA provider lags behind on later ones
 LARGEST_FILE = 2_000_000_000  # bytes of weights; a protobuf message must stay under 2 GiB
 SMALLEST_BESIDE = 4096  # bytes; runtimes need shapes and other small tensors in the graph itself
 
 
-def trace(answerer: Answerer, description: Description) -> onnx.ModelProto:
-    picture = torch.zeros(description.picture.height, description.picture.width, 3, dtype=torch.uint8)
+def trace(inference: InferenceWrapper, description: Description) -> onnx.ModelProto:
+    image = torch.zeros(description.input_spec.height, description.input_spec.width, 3, dtype=torch.uint8)
     rows = torch.zeros(3, dtype=torch.int32)  # the tracer takes an axis of length 1 for a constant
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            answerer,
-            (picture, rows),
+            inference,
+            (image, rows),
             input_names=INPUTS,
             output_names=OUTPUTS,
             dynamic_shapes=(None, {0: "Q"}),
@@ -39,7 +39,7 @@ def trace(answerer: Answerer, description: Description) -> onnx.ModelProto:
 
 def nodes_within(graph: onnx.ModelProto, modules: tuple[str, ...]) -> list[onnx.NodeProto]:
     """The nodes that were traced from these submodules of the model."""
-    prefixes = tuple(f"questioned.model.{name}." for name in modules)
+    prefixes = tuple(f"wrapper.model.{name}." for name in modules)
     return [
         node
         for node in graph.graph.node

@@ -11,31 +11,31 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from vqla_export.balancing import balance_channels
+from vqla_export.equalisation import equalise_channels
+from vqla_export.gptq import round_convolutions
 from vqla_export.graph import nodes_within
 from vqla_export.probe import Weights
-from vqla_export.rounding import round_convolutions
 
 MATRIX_PRODUCTS = ["MatMul", "Gemm"]
-ROUNDING_PICTURES = 64
+GPTQ_IMAGES = 64
 
 
-class _Pictures(CalibrationDataReader):
-    def __init__(self, pictures: Sequence[np.ndarray], questions: int) -> None:
+class _CalibrationInputs(CalibrationDataReader):
+    def __init__(self, images: Sequence[np.ndarray], questions: int) -> None:
         rows = np.arange(questions, dtype=np.int32)
-        self._inputs = ({"picture": picture, "questions": rows} for picture in pictures)
+        self._inputs = ({"picture": image, "questions": rows} for image in images)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._inputs, None)
 
 
 def quantize(
-    graph: onnx.ModelProto, modules: tuple[str, ...], pictures: Sequence[np.ndarray], questions: int
+    graph: onnx.ModelProto, modules: tuple[str, ...], images: Sequence[np.ndarray], questions: int
 ) -> onnx.ModelProto:
-    """Quantise `modules`, with ranges measured on `pictures`. The rest, which decodes boxes, stays in float."""
+    """Quantise `modules`, with ranges measured on `images`. The rest, which decodes boxes, stays in float."""
     nodes = _integer_nodes(graph, modules)
-    balance_channels(graph, [node for node in nodes if node.op_type not in MATRIX_PRODUCTS], pictures)
-    round_convolutions(graph, [node for node in nodes if node.op_type == "Conv"], pictures[:ROUNDING_PICTURES])
+    equalise_channels(graph, [node for node in nodes if node.op_type not in MATRIX_PRODUCTS], images)
+    round_convolutions(graph, [node for node in nodes if node.op_type == "Conv"], images[:GPTQ_IMAGES])
     logging.disable(logging.WARNING)  # it advises preprocessing that the tracer has already done
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -43,7 +43,7 @@ def quantize(
             quantize_static(
                 graph,
                 path,
-                _Pictures(pictures, questions),
+                _CalibrationInputs(images, questions),
                 nodes_to_quantize=[node.name for node in nodes],
                 per_channel=True,
                 use_external_data_format=True,  # the graph may be over 2 GB
@@ -60,7 +60,7 @@ def quantize(
 
 
 def _quantised_before_transposing(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Runtimes convolve with the colours last, as the picture has them, and so drop a transpose of integers."""
+    """Runtimes convolve with the colours last, as the image has them, and so drop a transpose of integers."""
     nodes = graph.graph.node
     readers = defaultdict(list)
     for node in nodes:

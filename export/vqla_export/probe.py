@@ -28,10 +28,10 @@ class Weights:
 
 
 def probe(
-    graph: onnx.ModelProto, names: Collection[str], pictures: Sequence[np.ndarray]
+    graph: onnx.ModelProto, names: Collection[str], images: Sequence[np.ndarray]
 ) -> Iterator[dict[str, np.ndarray]]:
-    """The named values, which depend on the picture alone, for each picture."""
+    """The named values, which depend on the image alone, for each image."""
     part = onnx.utils.Extractor(graph).extract_model(["picture"], sorted(names))
     session = ort.InferenceSession(part.SerializeToString(), providers=["CPUExecutionProvider"])
-    for picture in pictures:
-        yield dict(zip(sorted(names), session.run(None, {"picture": picture}), strict=True))
+    for image in images:
+        yield dict(zip(sorted(names), session.run(None, {"picture": image}), strict=True))

@@ -5,21 +5,23 @@ import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from vqla.description import Question
-from vqla.errors import VqlaError, first_line
+from vqla._util.text import first_line
+from vqla.errors import VqlaError
+from vqla.model.metadata import Question
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.layouts.endovis import ANSWERS, QUESTIONS, topic_of
+from vqla_training.data.formats.endovis import ANSWERS, QUESTIONS, topic_of
 from vqla_training.data.synonyms import synonyms_of
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.contract import QUESTION_TOKENS
-from vqla_training.tokens import tokenize
+from vqla_training.models.tokens import tokenize
 
 CREDITS = "A checkpoint of the Surgical-VQLA or CAT-ViL code of Bai et al., for EndoVis-18-VQLA. Not a medical device."
-TELLING_KEYS = {
+IDENTIFYING_KEYS = {
     "vit.norm.weight": "gvle-lvit",
     "embeddings.mca_ed.enc_list.0.norm1.a_2": "cat-vil",
     "VisualBertEncoder.pooler.dense.weight": "visualbert",
@@ -68,9 +70,11 @@ RENAMES = {
 def load_authors_checkpoint(path: Path, tokenizer: Path | None) -> Checkpoint:
     """Their files hold no ResNet, which is ImageNet's and frozen, and no questions."""
     theirs = _read_tensors(path)
-    architecture = next((name for key, name in TELLING_KEYS.items() if key in theirs), None)
+    architecture = next((name for key, name in IDENTIFYING_KEYS.items() if key in theirs), None)
     if architecture is None:
-        raise VqlaError(f"{path}: its keys are not those of {', '.join(TELLING_KEYS.values())}; give their Best.pth")
+        raise VqlaError(
+            f"{path}: its keys are not those of {', '.join(IDENTIFYING_KEYS.values())}; give their Best.pth"
+        )
     if tokenizer is None:
         raise VqlaError(f"{path}: is the authors' {architecture}; add --tokenizer with the folder of its vocab.txt")
     try:
@@ -84,10 +88,10 @@ def load_authors_checkpoint(path: Path, tokenizer: Path | None) -> Checkpoint:
     if len(text.vocabulary) != words:
         raise VqlaError(f"{tokenizer}: has {len(text.vocabulary)} tokens, and {path} has {words}; give its own")
 
-    full = ARCHITECTURES[architecture].presets["full"]
-    config = replace(full, encoder=full.encoder.partition(".")[0])  # its pretrained weights would only be replaced
+    full: Any = ARCHITECTURES[architecture].presets["full"]
+    config = full.changed({"encoder": full.encoder.partition(".")[0]})  # its pretrained weights would be replaced
     checkpoint = Checkpoint.untrained(architecture, config, _questions(), text, pretrained=True)
-    weights |= {key: value for key, value in checkpoint.model.state_dict().items() if key.startswith("sight.")}
+    weights |= {key: value for key, value in checkpoint.model.state_dict().items() if key.startswith("image_encoder.")}
     try:
         checkpoint.model.load_state_dict(weights, assign=True)
     except RuntimeError as error:

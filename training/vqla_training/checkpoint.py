@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,17 +11,29 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from vqla import bundled
-from vqla.description import Description, Question, check_format_version
-from vqla.errors import VqlaError, first_line
-from vqla.files import atomic_path
+from vqla._util.files import atomic_path
+from vqla._util.text import first_line
+from vqla.errors import VqlaError
+from vqla.model import bundled
+from vqla.model.metadata import Description, Question, check_format_version
 from vqla_training.data.questions import all_answers
 from vqla_training.models import ARCHITECTURES
-from vqla_training.models.answerer import Questioned
-from vqla_training.models.contract import Model, Syllabus
-from vqla_training.tokens import TokenizedQuestions
+from vqla_training.models.contract import Model, ModelConfig, TaskSpec
+from vqla_training.models.tokens import TokenizedQuestions
+from vqla_training.models.wrappers import TrainingWrapper
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The starts of version 1's keys, and what they are now. The first that fits applies.
+VERSION_1_KEYS = {
+    "trunk.fine.": "encoder.p4.",
+    "trunk.coarse.": "encoder.p5.",
+    "trunk.cues.": "encoder.ood_hidden.",
+    "trunk.": "encoder.",
+    "places.": "head.",
+    "is_surgery.": "ood_output.",
+    "read_company.": "read_cooccurrence.",
+    "sight.": "image_encoder.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,14 +46,14 @@ class Checkpoint:
     def untrained(
         cls,
         architecture: str,
-        config: Any,
+        config: ModelConfig,
         questions: tuple[Question, ...],
         text: TokenizedQuestions,
         pretrained: bool,
     ) -> Self:
         answers = all_answers(questions)
         model = _build(architecture, config, questions, answers, text, pretrained)
-        return cls(model, Description(architecture, model.picture, questions, answers), text)
+        return cls(model, Description(architecture, model.input_spec, questions, answers), text)
 
     @classmethod
     def load(cls, name_or_path: str | Path, changes: dict[str, Any] | None = None) -> Self:
@@ -52,11 +64,9 @@ class Checkpoint:
             description = Description.from_json(metadata["vqla.description"])
             text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
             name, questions, answers = description.architecture, description.questions, description.answers
-            config = replace(
-                ARCHITECTURES[name].presets["full"], **json.loads(metadata["vqla.config"]) | (changes or {})
-            )
+            config = read_config(path).changed(changes or {})
             model = _build(name, config, questions, answers, text, pretrained=False)
-            model.load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+            model.load_state_dict(_weights(file))
         return cls(model.eval(), description, text)
 
     def save(self, path: Path, half: bool = False) -> None:
@@ -67,7 +77,7 @@ class Checkpoint:
         metadata = {
             "vqla.checkpoint_version": str(FORMAT_VERSION),
             "vqla.description": self.description.to_json(),
-            "vqla.config": json.dumps(asdict(self.model.config)),
+            "vqla.config": self.model.config.model_dump_json(),
             "vqla.text": json.dumps(asdict(self.text)),
         }
         with atomic_path(path) as scratch:
@@ -80,15 +90,15 @@ class Checkpoint:
         """Take another checkpoint's weights, but for those whose shapes follow from its questions and answers."""
         path, own = bundled.resolve(name_or_path, bundled.CHECKPOINT), self.model.state_dict()
         with _opened(path) as file:
-            theirs = {key: file.get_tensor(key) for key in file.keys() if not key.startswith(self.model.fitted_last)}  # noqa: SIM118
-        theirs = self.model.adapted(theirs, read_description(path).questions)
+            theirs = {key: it for key, it in _weights(file).items() if not key.startswith(self.model.post_fit_modules)}
+        theirs = self.model.remap_classes(theirs, read_description(path).questions)
         fitting = {key: weight for key, weight in theirs.items() if key in own and weight.shape == own[key].shape}
         if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
             raise VqlaError(f"{path}: has no {unfit[0]} of this shape; start from the same model and preset")
         self.model.load_state_dict(fitting, strict=False)
 
-    def questioned(self) -> Questioned:
-        return Questioned(self.model, self.description, self.text.tokens)
+    def training_wrapper(self) -> TrainingWrapper:
+        return TrainingWrapper(self.model, self.description, self.text.tokens)
 
 
 def read_description(path: Path) -> Description:
@@ -96,9 +106,17 @@ def read_description(path: Path) -> Description:
         return Description.from_json(file.metadata()["vqla.description"])
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> ModelConfig:
+    architecture = read_description(path).architecture
     with _opened(path) as file:
-        return json.loads(file.metadata()["vqla.config"])
+        return ARCHITECTURES[architecture].presets["full"].changed(json.loads(file.metadata()["vqla.config"]))
+
+
+def _weights(file: Any) -> dict[str, torch.Tensor]:
+    def renamed(key: str) -> str:
+        return next((new + key.removeprefix(old) for old, new in VERSION_1_KEYS.items() if key.startswith(old)), key)
+
+    return {renamed(key): file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
 
 
 @contextmanager
@@ -119,11 +137,11 @@ def _fits_fp16(name: str, tensor: torch.Tensor) -> bool:
 
 def _build(
     architecture: str,
-    config: Any,
+    config: ModelConfig,
     questions: tuple[Question, ...],
     answers: tuple[str, ...],
     text: TokenizedQuestions,
     pretrained: bool,
 ) -> Model:
-    syllabus = Syllabus(questions, answers, text.tokens, len(text.vocabulary))
-    return ARCHITECTURES[architecture].model(config, syllabus, pretrained)
+    task = TaskSpec(questions, answers, text.tokens, len(text.vocabulary))
+    return ARCHITECTURES[architecture].model(config, task, pretrained)

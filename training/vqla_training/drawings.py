@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vqla.drawings import TOOLS, Pose, draw_tissue, draw_tool
-from vqla.errors import ArgumentParser, run_command
+from vqla.cli.running import ArgumentParser, run_command
+from vqla.imaging.drawings import TOOLS, Pose, draw_tissue, draw_tool
 
 WIDTH, HEIGHT = 256, 192
 VIDEOS = 4  # in each split, so that folds can be tried on them

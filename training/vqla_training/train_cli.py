@@ -1,51 +1,5 @@
-"""The `vqla-train` command."""
+"""`vqla-train` as a module, for `accelerate launch -m`."""
 
-import argparse
-from pathlib import Path
+from vqla_training.cli.train import main
 
-from vqla.errors import ArgumentParser, run_command
-from vqla_training.options import add_training_options, changed_settings
-
-
-def main(argv: list[str] | None = None) -> None:
-    parser = ArgumentParser(
-        prog="vqla-train",
-        description="Train a model on labelled frames. For several devices or machines, start it with "
-        "`accelerate launch -m vqla_training.train_cli`.",
-    )
-    parser.add_argument("-o", "--output", type=Path, help="the run's folder (default: runs/NAME_OF_DATA)")
-    parser.add_argument("--recipe", help="robotic, laparoscopic, drawings, paper, compact or a TOML file of settings")
-    parser.add_argument("--start-from", metavar="CHECKPOINT", help="robotic, laparoscopic or a file, to fine-tune")
-    parser.add_argument("--backgrounds", type=Path, metavar="DATA", help="other surgery, to paste the tools on")
-    parser.add_argument("--not-surgery", type=Path, metavar="FOLDER", help="photographs, to teach that status")
-    start = parser.add_mutually_exclusive_group()
-    start.add_argument("--resume", action="store_true", help="go on from the last finished epoch")
-    start.add_argument("--overwrite", action="store_true", help="replace an existing run")
-    add_training_options(parser).add_argument("--model", help="vqla-rt (default), or one in docs/papers.md")
-    args = parser.parse_args(argv)
-    run_command(parser.prog, lambda: _train(args))
-
-
-def _train(args: argparse.Namespace) -> None:
-    # Imported here so that --help is quick, and a missing extra is a one-line error.
-    from accelerate import PartialState
-
-    from vqla_training.data import read_dataset
-    from vqla_training.experiments.beside import beside_published
-    from vqla_training.run_folder import RunFolder, Start
-    from vqla_training.settings import load_settings
-    from vqla_training.training import Resources, train
-
-    settings = load_settings(args.recipe, changed_settings(args))
-    dataset = read_dataset(args.data)
-    folder = RunFolder(args.output or Path("runs", dataset.root.resolve().name))
-    start: Start = "resume" if args.resume else "overwrite" if args.overwrite else "new"
-    backgrounds = args.backgrounds and read_dataset(args.backgrounds)
-    resources = Resources(args.tokenizer, max(0, args.workers), None, args.start_from, backgrounds, args.not_surgery)
-    train(dataset, settings, folder, start, resources)
-    if settings.protocol == "paper" and dataset.split("val") and PartialState().is_main_process:
-        print(f"\nForced scores on `val`:\n\n{beside_published(settings, dataset, folder)}")
-
-
-if __name__ == "__main__":
-    main()
+main()

@@ -22,7 +22,7 @@ std::optional<Description> Description::from_json(const std::string &text) try {
     if (filter != "linear" && filter != "antialias") return std::nullopt;
 
     Description found;
-    found.picture = {picture.at("width"), picture.at("height"), filter == "antialias"};
+    found.input = {picture.at("width"), picture.at("height"), filter == "antialias"};
     for (const auto &item : fields.at("questions"))
         found.questions.push_back({item.at("text"), item.value("has_box", true), item.value("absent", NOT_VISIBLE)});
     for (const auto &answer : fields.at("answers")) found.answers.push_back(answer);

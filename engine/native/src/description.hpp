@@ -1,4 +1,4 @@
-// What a model file says about itself: the part of description.py that results depend on.
+// What a model file says about itself: the part of metadata.py that results depend on.
 #pragma once
 
 #include <optional>
@@ -13,13 +13,13 @@ struct Question {
     std::string absent;  // its answer when the subject is not in view, which has no box
 };
 
-struct PictureSpec {
+struct InputSpec {
     int width, height;
     bool antialias;
 };
 
 struct Description {
-    PictureSpec picture;
+    InputSpec input;
     std::vector<Question> questions;
     std::vector<std::string> answers;
     size_t not_visible;  // the number of that answer, or one past the last if the model has none

@@ -39,7 +39,7 @@ long long divide_up(long long dividend, long long divisor) { return (dividend + 
 
 std::string size_of(const vqla_frame &frame) { return to_string(frame.width) + "x" + to_string(frame.height); }
 
-vqla_rectangle checked_area(const vqla_frame &frame) {
+vqla_rectangle checked_roi(const vqla_frame &frame) {
     const auto [left, top, right, bottom] = frame.picture;
     if (!left && !top && !right && !bottom) return {0, 0, frame.width, frame.height};
     if (left < 0 || left >= right || right > frame.width || top < 0 || top >= bottom || bottom > frame.height)
@@ -61,11 +61,11 @@ void check_plane(const vqla_frame &frame, int number, size_t row_bytes, size_t r
                " rows with a stride of " + to_string(plane.stride) + "; check the size, height and format");
 }
 
-vqla_channel checked_channel(const vqla_frame &frame, const ChannelLayout &layout, const vqla_rectangle &area) {
+vqla_channel checked_channel(const vqla_frame &frame, const ChannelLayout &layout, const vqla_rectangle &roi) {
     const long long width = divide_up(frame.width, layout.across), height = divide_up(frame.height, layout.down);
     check_plane(frame, layout.plane, width * layout.step, height);
-    const long long left = area.left * width / frame.width, right = divide_up(area.right * width, frame.width);
-    const long long top = area.top * height / frame.height, bottom = divide_up(area.bottom * height, frame.height);
+    const long long left = roi.left * width / frame.width, right = divide_up(roi.right * width, frame.width);
+    const long long top = roi.top * height / frame.height, bottom = divide_up(roi.bottom * height, frame.height);
     const vqla_plane &plane = frame.planes[layout.plane];
     const auto *first = static_cast<const uint8_t *>(plane.data) + top * plane.stride + left * layout.step;
     const auto address = reinterpret_cast<intptr_t>(first + layout.offset);
@@ -103,9 +103,9 @@ Source checked_source(const vqla_frame &frame) {
         refuse("the frame is " + size_of(frame) + "; UYVY and YUYV need an even width");
 
     const Format &format = FORMATS[frame.format - 1];
-    Source source{{}, format.is_yuv, checked_area(frame)};
+    Source source{{}, format.is_yuv, checked_roi(frame)};
     for (int index = 0; index < 3; index++)
-        source.job.channels[index] = checked_channel(frame, format.channels[index], source.area);
+        source.job.channels[index] = checked_channel(frame, format.channels[index], source.roi);
     if (format.is_yuv) set_colour(frame, source.job);
     return source;
 }

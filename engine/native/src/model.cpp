@@ -42,7 +42,7 @@ std::string identity(const Ort::Session &network) {
     return metadata(network, "vqla.weights_sha256") + metadata(network, "vqla.description");
 }
 
-bool takes_picture(const Ort::Session &network, const PictureSpec &spec) {
+bool takes_input(const Ort::Session &network, const InputSpec &spec) {
     const auto names = network.GetInputNames();
     const size_t input = std::find(names.begin(), names.end(), "picture") - names.begin();
     if (input == names.size()) return false;
@@ -93,7 +93,7 @@ void Model::read_description(const Ort::Session &network) {
                                             std::to_string(FORMAT_VERSION) + "; upgrade vqla");
     const auto description = Description::from_json(metadata(network, "vqla.description"));
     if (!description) throw not_a_model(path_, "its description cannot be read");
-    if (!takes_picture(network, description->picture)) throw not_a_model(path_, "its input is not as described");
+    if (!takes_input(network, description->input)) throw not_a_model(path_, "its input is not as described");
     description_ = *description;
     identity_ = identity(network);
 }
@@ -142,7 +142,7 @@ void Model::cannot_run(const std::string &reason) const {
 size_t Model::find_question(const std::string &text) const {
     for (size_t number = 0; number < description_.questions.size(); number++)
         if (description_.questions[number].text == text) return number;
-    throw Failure(VQLA_ERROR_QUESTION, "the model was not taught \"" + text + "\"; give the exact text of a question " +
+    throw Failure(VQLA_ERROR_QUESTION, "the model was not trained on \"" + text + "\"; give the exact text of a question " +
                                            "that vqla_model_question lists, such as \"" +
                                            description_.questions.front().text + "\"");
 }

@@ -166,14 +166,14 @@ void Resizer::resize(const vqla_channel *channels, int plane, uint8_t *output) {
     antialias_down<Channels>(narrowed_.data(), spec_.width, down, output);
 }
 
-void Resizer::prepare(const Source &source, uint8_t *picture) {
+void Resizer::preprocess(const Source &source, uint8_t *input) {
     const vqla_channel *channels = source.job.channels;
-    if (!source.is_yuv) return resize<3>(channels, 0, picture);
+    if (!source.is_yuv) return resize<3>(channels, 0, input);
     const size_t pixels = static_cast<size_t>(spec_.width) * spec_.height;
     yuv_.resize(3 * pixels);
     resize<1>(channels, 0, yuv_.data());
     resize<2>(channels + 1, 1, yuv_.data() + pixels);
-    convert_colour(source.job, yuv_.data(), pixels, picture);
+    convert_colour(source.job, yuv_.data(), pixels, input);
 }
 
 }  // namespace vqla

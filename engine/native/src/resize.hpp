@@ -1,4 +1,4 @@
-// A frame becomes the model's picture, with the same bytes as picture.py gives.
+// A frame becomes the model's input, with the same bytes as preprocessing.py gives.
 #pragma once
 
 #include <array>
@@ -26,16 +26,16 @@ struct Axis {
 
 class Resizer {
 public:
-    explicit Resizer(PictureSpec spec) : spec_(spec) {}
+    explicit Resizer(InputSpec spec) : spec_(spec) {}
 
     // Writes height x width x 3 bytes of RGB.
-    void prepare(const Source &source, uint8_t *picture);
+    void preprocess(const Source &source, uint8_t *input);
 
 private:
     template <int Channels>
     void resize(const vqla_channel *channels, int plane, uint8_t *output);
 
-    PictureSpec spec_;
+    InputSpec spec_;
     std::array<Axis, 2> across_, down_;  // for RGB or Y, and for U and V
     std::vector<uint8_t> narrowed_;      // between the two passes of `antialias`
     std::vector<uint8_t> yuv_;           // before the colour is converted

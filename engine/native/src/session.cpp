@@ -14,9 +14,9 @@ using std::to_string;
 constexpr const char *INPUTS[] = {"picture", "questions"};
 constexpr const char *OUTPUTS[] = {"probabilities", "boxes", "signal"};
 
-std::vector<int32_t> checked_rows(const size_t *questions, size_t count, size_t taught) {
+std::vector<int32_t> checked_rows(const size_t *questions, size_t count, size_t known) {
     if (!questions && !count) {
-        std::vector<int32_t> all(taught);
+        std::vector<int32_t> all(known);
         std::iota(all.begin(), all.end(), 0);
         return all;
     }
@@ -24,9 +24,9 @@ std::vector<int32_t> checked_rows(const size_t *questions, size_t count, size_t 
     if (count < 1 || count > VQLA_MAX_QUESTIONS)
         throw Failure(VQLA_ERROR_QUESTION,
                       to_string(count) + " questions were given; ask from 1 to " + to_string(VQLA_MAX_QUESTIONS));
-    if (const size_t highest = *std::max_element(questions, questions + count); highest >= taught)
+    if (const size_t highest = *std::max_element(questions, questions + count); highest >= known)
         throw Failure(VQLA_ERROR_QUESTION,
-                      "there is no question " + to_string(highest) + "; use 0 to " + to_string(taught - 1));
+                      "there is no question " + to_string(highest) + "; use 0 to " + to_string(known - 1));
     return {questions, questions + count};
 }
 
@@ -62,11 +62,11 @@ double rounded(double value, double steps) { return std::nearbyint(value * steps
 
 Session::Session(std::shared_ptr<const Model> model, const size_t *questions, size_t count)
     : model_(std::move(model)),
-      resizer_(model_->description().picture),
+      resizer_(model_->description().input),
       rows_(checked_rows(questions, count, model_->description().questions.size())) {
     const Description &description = model_->description();
     const int64_t asked = rows_.size(), answers = description.answers.size();
-    inputs_.push_back(tensor(picture_, {description.picture.height, description.picture.width, 3}));
+    inputs_.push_back(tensor(input_, {description.input.height, description.input.width, 3}));
     inputs_.push_back(tensor(rows_, {asked}));
     outputs_.push_back(tensor(probabilities_, {asked, answers}));
     outputs_.push_back(tensor(boxes_, {asked, 4}));
@@ -91,17 +91,17 @@ vqla_result Session::answer(const vqla_frame &frame, vqla_answer *answers, size_
                                                to_string(rows_.size()));
     const Source source = checked_source(frame);
     const std::lock_guard lock(turn_);
-    resizer_.prepare(source, picture_.data());
+    resizer_.preprocess(source, input_.data());
     run();
     if (!is_finite(probabilities_) || !is_finite(boxes_) || !is_finite(signal_))
         throw Failure(VQLA_ERROR_MODEL,
                       model_->path() + ": the model gave a NaN; export it again, or train it again if that fails");
     if (const int32_t status = status_of(signal_[0]); status != VQLA_STATUS_OK) return {status, 0};
-    for (size_t asked = 0; asked < rows_.size(); asked++) answers[asked] = answer_to(asked, source.area);
+    for (size_t asked = 0; asked < rows_.size(); asked++) answers[asked] = answer_to(asked, source.roi);
     return {VQLA_STATUS_OK, rows_.size()};
 }
 
-vqla_answer Session::answer_to(size_t asked, const vqla_rectangle &area) const {
+vqla_answer Session::answer_to(size_t asked, const vqla_rectangle &roi) const {
     const Description &description = model_->description();
     const Question &question = description.questions[rows_[asked]];
     const float *probabilities = &probabilities_[asked * description.answers.size()];
@@ -110,7 +110,7 @@ vqla_answer Session::answer_to(size_t asked, const vqla_rectangle &area) const {
     const bool has_box = question.has_box && text != question.absent;
     vqla_answer answer{question.text.c_str(), text.c_str(), rounded(probabilities[chosen], 1e4), has_box, {}};
     for (int corner = 0; has_box && corner < 4; corner++) {
-        const double start = corner % 2 ? area.top : area.left, stop = corner % 2 ? area.bottom : area.right;
+        const double start = corner % 2 ? roi.top : roi.left, stop = corner % 2 ? roi.bottom : roi.right;
         answer.box_xyxy[corner] = rounded(boxes_[4 * asked + corner] * (stop - start) + start, 10);
     }
     return answer;

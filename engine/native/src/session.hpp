@@ -16,14 +16,14 @@ public:
 
 private:
     void run();
-    vqla_answer answer_to(size_t asked, const vqla_rectangle &area) const;
+    vqla_answer answer_to(size_t asked, const vqla_rectangle &roi) const;
 
     std::shared_ptr<const Model> model_;  // first, since all that follows must be freed before it
     std::shared_ptr<Ort::Session> network_;
     std::mutex turn_;
     Resizer resizer_;
     std::vector<int32_t> rows_;
-    std::vector<uint8_t> picture_;
+    std::vector<uint8_t> input_;
     std::vector<float> probabilities_, boxes_, signal_;
     std::vector<Ort::Value> inputs_, outputs_;  // views of the vectors above
 };

@@ -12,13 +12,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vqla import bundled
-from vqla.borders import Rectangle
-from vqla.errors import BackendError, VqlaError, first_line
-from vqla.frames import Frame
-from vqla.gpu.device import why_no_gpu
-from vqla.model_file import ModelFile
-from vqla.results import Outputs
+from vqla._util.text import first_line
+from vqla.backends.cuda.device import why_no_gpu
+from vqla.errors import BackendError, VqlaError
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.frames import Frame
+from vqla.model import bundled
+from vqla.model.model_file import ModelFile
+from vqla.model.results import Outputs
 
 # Both runtimes report usage to their makers unless these are set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -32,8 +33,8 @@ class Runner(Protocol):
     def stream(self) -> int | None:
         """The CUDA stream that reads frames on the GPU, or None for a CPU back end."""
 
-    def __call__(self, frame: Frame, area: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
-        """The outputs for `area`, or else for the picture that it finds. The next call may overwrite them."""
+    def __call__(self, frame: Frame, roi: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
+        """The outputs for `roi`, or else for the region of interest that it finds. The next call may overwrite them."""
 
 
 class Loaded(Protocol):
@@ -62,8 +63,8 @@ class Opened(NamedTuple):
 
 CPU_BACKENDS = ("openvino", "onnxruntime")
 _BUILT_IN = (
-    Backend("tensorrt", 10, "vqla.backends.tensorrt", True, bundled.FP16, ("fp16", "fp32")),
-    Backend("onnxruntime-cuda", 30, "vqla.backends.onnxruntime_cuda", True, bundled.FP16, ("fp16", "fp32")),
+    Backend("tensorrt", 10, "vqla.backends.cuda.tensorrt", True, bundled.FP16, ("fp16", "fp32")),
+    Backend("onnxruntime-cuda", 30, "vqla.backends.cuda.onnxruntime", True, bundled.FP16, ("fp16", "fp32")),
     Backend("openvino", 40, "vqla.backends.openvino", False, bundled.INT8, ("int8", "fp16", "fp32")),
     Backend("onnxruntime", 50, "vqla.backends.onnxruntime", False, bundled.INT8, ("int8", "fp16", "fp32")),
 )

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqla.borders import Rectangle
-from vqla.frames import DeviceFrame, Frame
-from vqla.picture import PictureSpec, prepare
-from vqla.results import Outputs
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.frames import DeviceFrame, Frame
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.model.results import Outputs
 
 
 @dataclass(frozen=True)
 class CpuRunner:
-    spec: PictureSpec
+    spec: InputSpec
     infer: Callable[[np.ndarray], Outputs]
     stream = None
 
-    def __call__(self, frame: Frame, area: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
+    def __call__(self, frame: Frame, roi: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
         assert not isinstance(frame, DeviceFrame)
-        picture, area = prepare(frame, self.spec, area)
-        return self.infer(picture), area
+        model_input, roi = preprocess(frame, self.spec, roi)
+        return self.infer(model_input), roi

@@ -4,8 +4,8 @@ import numpy as np
 import onnxruntime as ort
 
 from vqla.backends.cpu import CpuRunner
-from vqla.model_file import OUTPUTS, ModelFile
-from vqla.results import Outputs
+from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.results import Outputs
 
 
 def session_options(threads: int | None) -> ort.SessionOptions:
@@ -20,12 +20,12 @@ def session_options(threads: int | None) -> ort.SessionOptions:
 
 class OnnxRuntime:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        self._spec = model.description.picture
+        self._spec = model.description.input_spec
         self._session = ort.InferenceSession(model.path, session_options(threads), providers=["CPUExecutionProvider"])
 
     def runner(self, rows: np.ndarray) -> CpuRunner:
-        def run(picture: np.ndarray) -> Outputs:
-            return Outputs(*self._session.run(OUTPUTS, {"picture": picture, "questions": rows}))
+        def run(model_input: np.ndarray) -> Outputs:
+            return Outputs(*self._session.run(OUTPUTS, {"picture": model_input, "questions": rows}))
 
         return CpuRunner(self._spec, run)
 

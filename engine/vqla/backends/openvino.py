@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 import openvino as ov
 
+from vqla.backends.compile_cache import SealedFile
 from vqla.backends.cpu import CpuRunner
-from vqla.cache import SealedFile
-from vqla.model_file import OUTPUTS, ModelFile
-from vqla.results import Outputs
+from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.results import Outputs
 
 
 class OpenVino:
@@ -32,12 +32,12 @@ class OpenVino:
         request.set_tensor("questions", ov.Tensor(rows))
         outputs = Outputs(*(request.get_tensor(name).data for name in OUTPUTS))
 
-        def run(picture: np.ndarray) -> Outputs:
-            request.set_tensor("picture", ov.Tensor(picture, shared_memory=True))
+        def run(model_input: np.ndarray) -> Outputs:
+            request.set_tensor("picture", ov.Tensor(model_input, shared_memory=True))
             request.infer(share_outputs=True)
             return outputs
 
-        return CpuRunner(self._model.description.picture, run)
+        return CpuRunner(self._model.description.input_spec, run)
 
     def _kept_or_compiled(self, questions: int) -> ov.CompiledModel:
         """Compiling would be half of a command's start-up."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqla.description import Question
+from vqla.model.metadata import Question
 from vqla.timeline.samples import OK, STATES, Timeline, vocabulary
 
 STAGE_KINDS = ("phase", "step")

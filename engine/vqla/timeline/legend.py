@@ -1,12 +1,12 @@
-"""The colours and words that the timeline picture and the replay page share."""
+"""The colours and words that the timeline chart and the replay page share."""
 
 from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from vqla.description import Question
-from vqla.model_file import ModelFile
+from vqla.model.metadata import Question
+from vqla.model.model_file import ModelFile
 from vqla.timeline.lanes import STAGE_KINDS
 from vqla.timeline.samples import vocabulary
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
-from vqla.description import Question
-from vqla.results import Answer, Result, Status
+from vqla.model.metadata import Question
+from vqla.model.results import Answer, Result, Status
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 # What is known of a moment: a frame's status, or why there was no frame to look at.

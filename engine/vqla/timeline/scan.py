@@ -3,11 +3,11 @@
 import math
 from collections.abc import Generator, Iterable, Iterator
 
-from vqla.frames import HostFrame, TimedFrame
-from vqla.pipeline import read_ahead, usable_cores
+from vqla._util.threads import read_ahead, usable_cores
+from vqla.imaging.frames import HostFrame, TimedFrame
 from vqla.timeline.samples import DAMAGED, Packer, Piece
-from vqla.video.stored import Reader
-from vqla.video_session import VideoSession
+from vqla.tracking.video_session import VideoSession
+from vqla.video.recorded.base import Reader
 
 SAMPLES_PER_SECOND = 3.0
 PIECE_SAMPLES = 16

@@ -8,11 +8,11 @@ import av
 from av.container import InputContainer
 
 from vqla.errors import VqlaError
-from vqla.frames import MAX_PIXELS, check_size
+from vqla.imaging.frames import MAX_PIXELS, check_size
 
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as video
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}  # FFmpeg then refuses a larger frame before it allocates one
-HEALING_FRAMES = 300  # some encoders send no key frames, and renew the picture a strip at a time
+HEALING_FRAMES = 300  # some encoders send no key frames, and renew the frame a strip at a time
 USUAL_RATE = 25
 SLACK_S = 1e-4  # times are rounded
 

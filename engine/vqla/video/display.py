@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from vqla.frames import ColourMatrix, YuvFrame, check_size
+from vqla.imaging.frames import ColourMatrix, YuvFrame, check_size
 
 PLANAR_FORMATS = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 MATRIX_CODES: dict[int, ColourMatrix] = {1: "bt709", 6: "bt601", 5: "bt601", 9: "bt2020"}  # of ITU-T H.273

@@ -4,13 +4,14 @@ import re
 from fractions import Fraction
 from pathlib import Path
 
-from vqla.errors import VqlaError, address_without_secrets
-from vqla.video.feeds import Address, Camera, Replay, SrtAddress
-from vqla.video.folder import FolderReader
-from vqla.video.live import LiveSource
-from vqla.video.pipe import Pipe
-from vqla.video.reader import VideoReader
-from vqla.video.stored import Reader
+from vqla._util.text import address_without_secrets
+from vqla.errors import VqlaError
+from vqla.video.live.feeds import Camera, NetworkFeed, Replay, SrtFeed
+from vqla.video.live.pipe import Pipe
+from vqla.video.live.source import LiveSource
+from vqla.video.recorded.base import Reader
+from vqla.video.recorded.folder import FolderReader
+from vqla.video.recorded.reader import VideoReader
 
 SCHEMES = ("rtsp", "rtsps", "srt", "udp")
 
@@ -30,7 +31,7 @@ def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = No
         if scheme not in SCHEMES:
             name = address_without_secrets(text)
             raise VqlaError(f"{name}: unknown kind of address; use {', '.join(SCHEMES)}, or a file")
-        return LiveSource((SrtAddress if scheme == "srt" else Address)(f"{scheme}:{rest}"))
+        return LiveSource((SrtFeed if scheme == "srt" else NetworkFeed)(f"{scheme}:{rest}"))
     if text == "-" and not path.is_file():
         return LiveSource(Pipe(None, realtime))
     if path.is_fifo():

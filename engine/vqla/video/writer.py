@@ -1,4 +1,4 @@
-"""Writes H.264 video that plays in a browser: 8-bit 4:2:0, limited range, even sides. It is given only pictures
+"""Writes H.264 video that plays in a browser: 8-bit 4:2:0, limited range, even sides. It is given only pixels
 and their times, so nothing else of a source can reach the file."""
 
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from vqla.errors import VqlaError
-from vqla.frames import ColourMatrix, HostFrame, YuvFrame, rgb_to_yuv
+from vqla.imaging.frames import ColourMatrix, HostFrame, YuvFrame, rgb_to_yuv
 from vqla.video.display import MATRIX_CODES, planes_of
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}

@@ -1,18 +1,18 @@
-"""Labelled frames, whatever layout they are stored in."""
+"""Labelled frames, whatever format they are stored in."""
 
 from pathlib import Path
 
 from vqla.errors import VqlaError
+from vqla_training.data.formats.coco import read_coco
+from vqla_training.data.formats.endovis import read_endovis
+from vqla_training.data.formats.masks import read_masks
+from vqla_training.data.formats.objects_csv import read_objects_csv
+from vqla_training.data.formats.voc import read_voc
+from vqla_training.data.formats.yolo import read_yolo
 from vqla_training.data.labels import Dataset
-from vqla_training.data.layouts.coco import read_coco
-from vqla_training.data.layouts.endovis import read_endovis
-from vqla_training.data.layouts.masks import read_masks
-from vqla_training.data.layouts.objects_csv import read_objects_csv
-from vqla_training.data.layouts.voc import read_voc
-from vqla_training.data.layouts.yolo import read_yolo
 from vqla_training.data.splits import check_splits
 
-# Each gives None for a path that is not in its layout. Those that say more about a frame come first.
+# Each gives None for a path that is not in its format. Those that say more about a frame come first.
 READERS = (read_endovis, read_objects_csv, read_coco, read_voc, read_yolo, read_masks)
 
 

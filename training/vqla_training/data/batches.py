@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqla.description import Description
+from vqla.model.metadata import Description
 from vqla_training.data.augment import Augmenter
 from vqla_training.data.labels import plain_name
 from vqla_training.data.scenes import Scene
@@ -19,20 +19,20 @@ MASK_STEP = 4
 
 
 class Targets(NamedTuple):
-    """The truth for B pictures and Q questions, with up to K right replies to each."""
+    """The truth for B images and Q questions, with up to K right replies to each."""
 
     answers: Tensor  # int64 [B, Q, K], or UNKNOWN
     boxes: Tensor  # [B, Q, K, 4]
     has_box: Tensor  # bool [B, Q, K]
     present: Tensor  # bool [B, Q]: what it asks about is in view
-    absent: Tensor  # bool [B, Q]; the answer is then the question's `absent` one, if it is taught that
+    absent: Tensor  # bool [B, Q]; the answer is then the question's `absent` one, if it has that one
     masks: Tensor  # int64 [B, h / MASK_STEP, w / MASK_STEP]: 1 + the first question about the tool there, 0 or UNKNOWN
 
 
 class Batch(NamedTuple):
-    pictures: Tensor | None  # uint8 [B, h, w, 3]
-    seen: Tensor | None  # their frozen features, in their place
-    rows: Tensor | None  # [B, 1]: each picture's own question; None asks all of them
+    images: Tensor | None  # uint8 [B, h, w, 3]
+    features: Tensor | None  # their frozen features, in their place
+    rows: Tensor | None  # [B, 1]: each image's own question; None asks all of them
     targets: Targets
 
 
@@ -52,7 +52,7 @@ class TrainingScenes(torch.utils.data.Dataset):
     augmenter: Augmenter | None = None
     seed: int = 0
     in_pairs: bool = False
-    seen: np.ndarray | None = None  # each scene's frozen features
+    features: np.ndarray | None = None  # each scene's frozen features
 
     @cached_property
     def samples(self) -> list[tuple[int, int | None]]:
@@ -80,8 +80,8 @@ class TrainingScenes(torch.utils.data.Dataset):
     def collate(self, samples: list[Sample]) -> Batch:
         scenes, indices, rows = zip(*samples, strict=True)
         return Batch(
-            torch.from_numpy(np.stack([scene.picture for scene in scenes])) if self.seen is None else None,
-            None if self.seen is None else torch.from_numpy(self.seen[list(indices)]),
+            torch.from_numpy(np.stack([scene.image for scene in scenes])) if self.features is None else None,
+            None if self.features is None else torch.from_numpy(self.features[list(indices)]),
             torch.tensor(rows)[:, None] if self.in_pairs else None,
             self._targets(samples),
         )
@@ -116,7 +116,7 @@ class TrainingScenes(torch.utils.data.Dataset):
 
     def _mask(self, scene: Scene) -> np.ndarray:
         every = np.s_[MASK_STEP // 2 :: MASK_STEP, MASK_STEP // 2 :: MASK_STEP]
-        if scene.owners is None:
-            return np.full(scene.picture[every].shape[:2], UNKNOWN)
+        if scene.instance_mask is None:
+            return np.full(scene.image[every].shape[:2], UNKNOWN)
         subjects = [question.subject for question in self.description.questions]
-        return np.array([0, *(1 + subjects.index(tool) for tool in scene.tools)])[scene.owners[every]]
+        return np.array([0, *(1 + subjects.index(tool) for tool in scene.tools)])[scene.instance_mask[every]]

@@ -1,4 +1,4 @@
-"""Pictures of the world outside surgery: parts of photographs, and drawn slides, screens and static."""
+"""Images of the world outside surgery: parts of photographs, and drawn slides, screens and static."""
 
 import string
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from vqla.errors import VqlaError
-from vqla.images import read_image
-from vqla_training.data.layouts.folder import Folder
+from vqla.imaging.images import read_image
+from vqla_training.data.formats.folder import Folder
 
 LONGEST_SIDE = 960
 MOST_PHOTOGRAPHS = 2000
@@ -20,7 +20,7 @@ Size = tuple[int, int]  # width and height
 def read_photographs(folder: Path) -> list[np.ndarray]:
     paths = Folder(folder).images
     if not paths:
-        raise VqlaError(f"{folder}: has no images; give a folder of pictures that are not surgery")
+        raise VqlaError(f"{folder}: has no images; give a folder of images that are not surgery")
     photographs = []
     for path in paths[:: 1 + len(paths) // MOST_PHOTOGRAPHS]:
         pixels = read_image(path).planes[0]
@@ -41,11 +41,11 @@ def not_surgery(photographs: Sequence[np.ndarray], size: Size, rng: np.random.Ge
     return through_a_scope(photograph, rng) if rng.random() < 0.35 else photograph
 
 
-def through_a_scope(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    height, width = picture.shape[:2]
+def through_a_scope(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    height, width = image.shape[:2]
     radii = (int(width * rng.uniform(0.45, 0.62)), int(height * rng.uniform(0.5, 0.85)))
     inside = cv2.ellipse(np.zeros((height, width), np.uint8), (width // 2, height // 2), radii, 0, 0, 360, (1,), -1)
-    return picture * inside[..., None]
+    return image * inside[..., None]
 
 
 def static(size: Size, rng: np.random.Generator) -> np.ndarray:

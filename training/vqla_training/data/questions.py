@@ -1,4 +1,4 @@
-"""Works out the questions and answers that a data set's `train` split can teach."""
+"""Works out the questions and answers that a data set's `train` split labels."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import combinations, takewhile
 from math import comb
 
-from vqla.description import NOT_VISIBLE, Question
 from vqla.errors import VqlaError
+from vqla.model.metadata import NOT_VISIBLE, Question
 from vqla_training.data.labels import QUADRANTS, Dataset, Topic, plain_name
 from vqla_training.data.synonyms import synonyms_of
 
@@ -17,7 +17,7 @@ MOST_LISTED = 5  # kinds of tool in one answer to "Which tools are visible?"
 MOST_LISTS = 2048  # of one length
 
 
-def taught_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Question, ...]:
+def trainable_questions(dataset: Dataset, as_in_papers: bool = False) -> tuple[Question, ...]:
     """In the papers, any question may get any answer, and none gets not-visible."""
     answers: defaultdict[Topic, set[str]] = defaultdict(set)
     boxless: set[Topic] = set()

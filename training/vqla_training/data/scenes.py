@@ -1,4 +1,4 @@
-"""A labelled frame as a model sees it: the prepared picture, with boxes in 0..1 of it."""
+"""A labelled frame as a model sees it: the prepared image, with boxes in 0..1 of it."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from vqla.borders import Rectangle, find_picture
-from vqla.description import Question
 from vqla.errors import VqlaError
-from vqla.frames import PackedFrame, frame_from_array
-from vqla.images import read_image
-from vqla.picture import PictureSpec, prepare
+from vqla.imaging.borders import find_roi
+from vqla.imaging.boxes import Rectangle, iou
+from vqla.imaging.frames import PackedFrame, frame_from_array
+from vqla.imaging.images import read_image
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.model.metadata import Question
 from vqla_training.data.labels import LabelledFrame, Topic, quadrant
 from vqla_training.data.questions import YES, tool_list
-from vqla_training.geometry import iou
 
 
 class Fact(NamedTuple):
@@ -29,11 +29,11 @@ class Fact(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
-    picture: np.ndarray  # uint8 [h, w, 3]
+    image: np.ndarray  # uint8 [h, w, 3]
     boxes: np.ndarray  # [N, 4], one per object
     answers: list[dict[Topic, str | None]]  # one per object
     scene_answers: dict[Topic, str]
-    owners: np.ndarray | None = None  # uint8 [h, w]: 1 + the index of the object at each pixel, or 0
+    instance_mask: np.ndarray | None = None  # uint8 [h, w]: 1 + the index of the object at each pixel, or 0
 
     @property
     def tools(self) -> list[str | None]:
@@ -71,39 +71,39 @@ def read_frame(labels: LabelledFrame) -> PackedFrame:
     return frame
 
 
-def make_scene(labels: LabelledFrame, picture: np.ndarray, area: Rectangle) -> Scene:
-    boxes = area.to_fractions(np.reshape([item.box for item in labels.objects], (-1, 4))).clip(0, 1)
+def make_scene(labels: LabelledFrame, image: np.ndarray, roi: Rectangle) -> Scene:
+    boxes = roi.to_fractions(np.reshape([item.box for item in labels.objects], (-1, 4))).clip(0, 1)
     if (boxes[:, 2:] <= boxes[:, :2]).any():
-        raise VqlaError(f"{labels.origin}: {labels.image} has a box outside its picture; correct or remove it")
-    return Scene(picture, boxes, [item.answers for item in labels.objects], labels.scene)
+        raise VqlaError(f"{labels.origin}: {labels.image} has a box outside its image; correct or remove it")
+    return Scene(image, boxes, [item.answers for item in labels.objects], labels.scene)
 
 
 def load_scenes(
-    frames: Sequence[LabelledFrame], spec: PictureSpec, change: Callable[[np.ndarray], np.ndarray] | None = None
+    frames: Sequence[LabelledFrame], spec: InputSpec, change: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> list[Scene]:
-    """Prepare every frame once. The pictures live in a scratch file, so a set may be larger than memory.
+    """Prepare every frame once. The images live in a scratch file, so a set may be larger than memory.
 
     `change` alters a frame's pixels first, at its own size and inside its borders.
     """
     if not frames:
         return []
     with tempfile.TemporaryFile() as file:
-        pictures = np.memmap(file, np.uint8, "w+", shape=(len(frames), spec.height, spec.width, 3))
+        images = np.memmap(file, np.uint8, "w+", shape=(len(frames), spec.height, spec.width, 3))
     scenes = []
-    for labels, picture in zip(frames, np.asarray(pictures), strict=True):
+    for labels, image in zip(frames, np.asarray(images), strict=True):
         frame = read_frame(labels)
-        area = find_picture(frame)
+        roi = find_roi(frame)
         if change:
-            changed = change(frame.planes[0][area.top : area.bottom, area.left : area.right])
-            picture[:], _ = prepare(frame_from_array(changed, "rgb"), spec, Rectangle(0, 0, *changed.shape[1::-1]))
+            changed = change(frame.planes[0][roi.top : roi.bottom, roi.left : roi.right])
+            image[:], _ = preprocess(frame_from_array(changed, "rgb"), spec, Rectangle(0, 0, *changed.shape[1::-1]))
         else:
-            picture[:], _ = prepare(frame, spec, area)
-        scene = make_scene(labels, picture, area)
-        scenes.append(replace(scene, owners=_owners(labels, frame, scene, area)))
+            image[:], _ = preprocess(frame, spec, roi)
+        scene = make_scene(labels, image, roi)
+        scenes.append(replace(scene, instance_mask=_instance_mask(labels, frame, scene, roi)))
     return scenes
 
 
-def _owners(labels: LabelledFrame, frame: PackedFrame, scene: Scene, area: Rectangle) -> np.ndarray | None:
+def _instance_mask(labels: LabelledFrame, frame: PackedFrame, scene: Scene, roi: Rectangle) -> np.ndarray | None:
     """Give each box the pixels of the mask value whose extent fits it best. None if a box has none."""
     if labels.mask is None:
         return None
@@ -111,11 +111,11 @@ def _owners(labels: LabelledFrame, frame: PackedFrame, scene: Scene, area: Recta
         mask = np.asarray(image if image.mode == "P" else image.convert("L"))
     if mask.shape != frame.planes[0].shape[:2]:
         raise VqlaError(f"{labels.mask}: is not the size of {labels.image}; correct or remove the mask")
-    height, width = scene.picture.shape[:2]
-    mask = mask[area.top : area.bottom, area.left : area.right]
+    height, width = scene.image.shape[:2]
+    mask = mask[roi.top : roi.bottom, roi.left : roi.right]
     mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
-    owners = np.zeros_like(mask)
+    instance_mask = np.zeros_like(mask)
     # Large boxes go first, so that a small one inside them keeps its own pixels.
     for index in np.argsort(-np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1)):
         left, top, right, bottom = (scene.boxes[index] * ((width, height) * 2)).round().astype(int)
@@ -124,8 +124,8 @@ def _owners(labels: LabelledFrame, frame: PackedFrame, scene: Scene, area: Recta
         if not candidates:
             return None
         fits = [iou(extent(pixels), np.array([0.0, 0, 1, 1])) for pixels in candidates]
-        owners[window][candidates[int(np.argmax(fits))]] = index + 1
-    return owners
+        instance_mask[window][candidates[int(np.argmax(fits))]] = index + 1
+    return instance_mask
 
 
 def extent(pixels: np.ndarray) -> np.ndarray:

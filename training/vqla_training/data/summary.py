@@ -1,4 +1,4 @@
-"""What a data set holds, in words and in a picture."""
+"""What a data set holds, in words and in an image."""
 
 import hashlib
 from collections import Counter
@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from vqla._util.text import aligned
 from vqla.errors import VqlaError
-from vqla.overlay import Colour, tool_colours
+from vqla.imaging.colours import Colour, tool_colours
 from vqla_training.data.labels import SPLITS, Dataset, LabelledFrame
-from vqla_training.data.questions import taught_questions
+from vqla_training.data.questions import trainable_questions
 from vqla_training.data.scenes import read_frame
-from vqla_training.report import aligned
 
 TILE = (480, 360)
 COLUMNS, ROWS = 4, 4
@@ -38,7 +38,7 @@ def describe(dataset: Dataset) -> str:
     if unknown := sum(not frame.video for frame in dataset.frames):
         notes.append(f"{unknown} frames name no video, so only copies of them can be found on both sides of the split.")
     if "train" in splits:
-        notes.append(f"`train` teaches {len(taught_questions(dataset))} questions.")
+        notes.append(f"`train` labels {len(trainable_questions(dataset))} questions.")
     return "\n".join([aligned(rows), "", *notes])
 
 

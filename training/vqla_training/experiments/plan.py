@@ -1,14 +1,13 @@
 """Which models each table has, and what the papers report for them."""
 
 import csv
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.papers.config import TOKEN_FUSIONS
-from vqla_training.settings import Settings
+from vqla_training.train.settings import Settings
 
 OURS = "vqla-rt"
 FIRST_PAPER = ("visualbert", "visualbert-resmlp", "gvle-lvit")
@@ -23,7 +22,7 @@ class Variant(NamedTuple):
         """Our model trains its own way, for as many passes over the same labels."""
         if self.model == OURS:
             return Settings(preset=common.preset, epochs=common.epochs, seed=common.seed, precision=common.precision)
-        return replace(common, model=self.model, config=common.config | self.config)
+        return common.changed({"model": self.model, "config": common.config | self.config})
 
 
 TABLES = {
@@ -43,8 +42,8 @@ TABLES = {
 
 def name_of(settings: Settings) -> str:
     """The model, and how it differs from its preset: `gvle-lvit fusion=aff`."""
-    preset = ARCHITECTURES[settings.model].presets[settings.preset]
-    changes = {key: value for key, value in sorted(settings.config.items()) if getattr(preset, key) != value}
+    preset = ARCHITECTURES[settings.model].presets[settings.preset].model_dump()
+    changes = {key: value for key, value in sorted(settings.config.items()) if preset[key] != value}
     return " ".join([settings.model, *(f"{key}={str(value).lower()}" for key, value in changes.items())])
 
 

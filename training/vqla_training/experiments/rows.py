@@ -8,7 +8,7 @@ from typing import Any
 from vqla_training.data.labels import Dataset
 from vqla_training.experiments.plan import name_of, published
 from vqla_training.experiments.study import Study
-from vqla_training.settings import Settings
+from vqla_training.train.settings import Settings
 
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -15,18 +15,18 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
+from vqla._util.files import atomic_path
 from vqla.errors import VqlaError
-from vqla.files import atomic_path
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.corruptions import CORRUPTIONS, LEVELS
 from vqla_training.data.labels import Dataset
 from vqla_training.data.splits import folds
-from vqla_training.evaluation import corrupted_scenes, evaluate, open_model, score_scenes
+from vqla_training.evaluation.scoring import corrupted_scenes, evaluate, open_model, score_scenes
 from vqla_training.experiments.plan import name_of
-from vqla_training.models.answerer import Answerer
-from vqla_training.run_folder import RunFolder, frames_hash
-from vqla_training.settings import Settings
-from vqla_training.training import Resources, first_stage_settings, train
+from vqla_training.models.wrappers import InferenceWrapper
+from vqla_training.train.run import Resources, train
+from vqla_training.train.run_folder import RunFolder, frames_hash
+from vqla_training.train.settings import Settings
 
 TIMED_FRAMES = 9
 
@@ -37,7 +37,7 @@ class Study:
         self._resources = replace(resources, features=folder / "features")
         self.split = reported_split(dataset)
         dataset.required_split("train"), dataset.required_split(self.split)
-        identity = asdict(common) | {"data": frames_hash(dataset.frames), "tokenizer": str(resources.tokenizer)}
+        identity = common.model_dump() | {"data": frames_hash(dataset.frames), "tokenizer": str(resources.tokenizer)}
         kept = self._kept("study", lambda: identity)
         if changed := [name for name, value in json.loads(json.dumps(identity)).items() if kept.get(name) != value]:
             raise VqlaError(f"{folder}: holds experiments with other {', '.join(changed)}; choose another with -o")
@@ -48,14 +48,14 @@ class Study:
 
         def measure() -> dict[str, Any]:
             model = open_model(str(self._trained(settings, fold).checkpoint), features=self._resources.features)
-            return evaluate(model, data, split, taught_on=own)
+            return evaluate(model, data, split, trained_on=own)
 
         where = f"external {frames_hash(external.frames)[:16]}" if external else split
         return self._kept(f"{self._name(settings, fold)} on {where}", measure)
 
     def costs(self, settings: Settings) -> dict[str, float]:
         def measure() -> dict[str, float]:
-            stages = [self._trained(stage) for stage in (settings, first_stage_settings(settings)) if stage]
+            stages = [self._trained(stage) for stage in (settings, settings.first_stage()) if stage]
             epochs = [json.loads(line) for stage in stages for line in stage.log.read_text().splitlines()]
             checkpoint = Checkpoint.load(stages[0].checkpoint)
             return {
@@ -67,7 +67,7 @@ class Study:
         return self._kept(f"{self._name(settings, None)} costs", measure)
 
     def corrupted(self, variants: Sequence[Settings]) -> Iterator[tuple[Settings, str, int, dict[str, Any]]]:
-        """Models that share a picture size or a backbone share each corruption's pictures or features."""
+        """Models that share an image size or a backbone share each corruption's images or features."""
         frames = self.dataset.split(self.split)
         for name, level in product(CORRUPTIONS, LEVELS):
             scenes = cache(partial(corrupted_scenes, frames, name=name, level=level))
@@ -78,7 +78,7 @@ class Study:
 
     def _score_on(self, settings: Settings, scenes: Callable, features: Path) -> dict[str, Any]:
         model = open_model(str(self._trained(settings).checkpoint), features=features)
-        return score_scenes(model, scenes(model.description.picture), self.dataset)["all"]
+        return score_scenes(model, scenes(model.description.input_spec), self.dataset)["all"]
 
     def _data(self, fold: int | None) -> Dataset:
         return folds(self.dataset, self.fold_count)[fold - 1] if fold else self.dataset
@@ -89,7 +89,7 @@ class Study:
     def _trained(self, settings: Settings, fold: int | None = None) -> RunFolder:
         run = RunFolder(self.folder / "runs" / _file_name(self._name(settings, fold)))
         if run.state.exists() or not run.checkpoint.exists():
-            earlier = first_stage_settings(settings)
+            earlier = settings.first_stage()
             resources = replace(
                 self._resources, first_stage=self._trained(earlier, fold).checkpoint if earlier else None
             )
@@ -120,13 +120,13 @@ def _file_name(name: str) -> str:
 
 @torch.no_grad()
 def _answer_ms(checkpoint: Checkpoint) -> float:
-    """From a prepared picture to one answer, in eager PyTorch."""
-    device, spec = PartialState().device, checkpoint.description.picture
-    answerer = Answerer(checkpoint.questioned().to(device))
-    picture = torch.randint(256, (spec.height, spec.width, 3), dtype=torch.uint8, device=device)
+    """From a prepared image to one answer, in eager PyTorch."""
+    device, spec = PartialState().device, checkpoint.description.input_spec
+    inference = InferenceWrapper(checkpoint.training_wrapper().to(device))
+    image = torch.randint(256, (spec.height, spec.width, 3), dtype=torch.uint8, device=device)
     times = []
     for _ in range(TIMED_FRAMES):
         started = time.perf_counter()
-        answerer(picture, torch.zeros(1, dtype=torch.int32, device=device))[0].cpu()
+        inference(image, torch.zeros(1, dtype=torch.int32, device=device))[0].cpu()
         times.append(time.perf_counter() - started)
     return 1000 * median(times)

@@ -5,7 +5,8 @@ from typing import Any
 
 import timm
 
-from vqla.errors import VqlaError, first_line
+from vqla._util.text import first_line
+from vqla.errors import VqlaError
 
 
 def create_backbone(name: str, pretrained: bool, **options: Any) -> Any:

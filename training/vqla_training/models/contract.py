@@ -4,22 +4,35 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
+from pydantic import BaseModel
 from torch import Tensor, nn
 
-from vqla.description import Question
-from vqla.picture import PictureSpec
+from vqla.imaging.preprocessing import InputSpec
+from vqla.model.metadata import Question
 from vqla_training.data.batches import Targets
 
 PAD_TOKEN = 0
 QUESTION_TOKENS = 25
+OOD_CHANNELS = 64  # in the out-of-distribution head's hidden layer
 INT8_LEVELS = 64  # of an exported weight on either side of zero, as in ONNX Runtime's reduced range
 
 
+class ModelConfig(BaseModel, frozen=True, extra="forbid", serialize_by_alias=True):
+    """An architecture's sizes and parts. Where a field has an alias, that is its key in recipes and checkpoints."""
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_validate(self.model_dump() | dict(changes), strict=True)
+
+    def uncalibrated(self) -> Self:
+        """Without what was fitted to one run's weights."""
+        return self
+
+
 @dataclass(frozen=True)
-class Syllabus:
-    """What a model is taught."""
+class TaskSpec:
+    """The questions and answers that a model is trained on."""
 
     questions: tuple[Question, ...]
     answers: tuple[str, ...]
@@ -31,7 +44,7 @@ class Prediction(NamedTuple):
     logits: Tensor  # [B, Q, A]
     boxes: Tensor  # [B, Q, 4], xyxy in 0..1
     details: Any = None  # whatever else the model's own loss needs
-    surgery: Tensor | None = None  # logits [B], from a model that can tell surgery from other pictures
+    surgery: Tensor | None = None  # logits [B], from a model that can tell surgery from other images
 
 
 class Model(nn.Module, ABC):
@@ -39,10 +52,10 @@ class Model(nn.Module, ABC):
 
     pretrained_modules: ClassVar[tuple[str, ...]]
     heavy_modules: ClassVar[tuple[str, ...]]  # the submodules that do most of the work, and run in INT8 or FP16
-    fitted_last: ClassVar[tuple[str, ...]] = ()  # the submodules that `finishing` fits, which no other run may reuse
+    post_fit_modules: ClassVar[tuple[str, ...]] = ()  # fitted to one run's final weights, so never reused
     takes_pairs: ClassVar[bool] = False  # `answer` also takes other questions for each frame, as [B, Q, E]
     config: Any
-    picture: PictureSpec
+    input_spec: InputSpec
     why_not_exportable: str | None = None
 
     @abstractmethod
@@ -50,30 +63,38 @@ class Model(nn.Module, ABC):
         """[Q, QUESTION_TOKENS] -> [Q, E]. Runs once, at export."""
 
     @abstractmethod
-    def see(self, frames: Tensor) -> Any:
+    def encode_image(self, frames: Tensor) -> Any:
         """The features of normalised frames [B, 3, h, w]."""
 
     @abstractmethod
-    def answer(self, seen: Any, encoded: Tensor, allowed: Tensor) -> Prediction:
-        """`allowed` [Q, A] is added to the logits: 0 for the answers that a question was taught."""
+    def answer(self, features: Any, encoded: Tensor, allowed: Tensor) -> Prediction:
+        """`allowed` [Q, A] is added to the logits: 0 for the answers that a question was trained on."""
 
     @abstractmethod
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor: ...
 
     def forward(self, frames: Tensor, encoded: Tensor, allowed: Tensor) -> Prediction:
-        return self.answer(self.see(frames), encoded, allowed)
+        return self.answer(self.encode_image(frames), encoded, allowed)
 
-    def levels(self, samples: Tensor) -> tuple[Tensor, Tensor] | None:
-        """A gain and an offset for each normalised frame, from a sample of its pixels, if the model wants them."""
+    def photometric_normalisation(self, samples: Tensor) -> tuple[Tensor, Tensor] | None:
+        """A gain and an offset for each normalised frame, from a sample of its pixels."""
         return None
 
-    def frozen_sight(self) -> nn.Module | None:
-        """The module that does all of `see`, if training leaves it unchanged, so that its features can be kept."""
+    def frozen_image_encoder(self) -> nn.Module | None:
+        """The module that does all of `encode_image`, if it is frozen, so that its features can be cached."""
         return None
 
-    def adapted(self, weights: dict[str, Tensor], questions: Sequence[Question]) -> dict[str, Tensor]:
-        """The weights of a model that was taught those questions, rearranged to suit this one's where they can be."""
+    def remap_classes(self, weights: dict[str, Tensor], questions: Sequence[Question]) -> dict[str, Tensor]:
+        """The weights of a model with those questions, rearranged to suit this one's classes."""
         return weights
+
+    def ood_features(self, features: Any) -> Tensor:
+        """[B, cells, C]: the part of `encode_image`'s result that tells surgery from other images."""
+        raise NotImplementedError
+
+    def set_ood_head(self, hidden: nn.Linear, output: nn.Linear) -> None:
+        """`hidden` reads each cell of `ood_features`; `output` reads the mean of its ReLUs."""
+        raise NotImplementedError
 
     def take_first_stage(self, trained: "Model") -> None:
         """For an architecture that has one."""
@@ -91,5 +112,6 @@ class Model(nn.Module, ABC):
 @dataclass(frozen=True)
 class Architecture:
     model: Any  # a subclass of Model
-    presets: Mapping[str, Any]  # its configs: `full`, `compact` for two cores, and `tiny` for tests
+    presets: Mapping[str, ModelConfig]  # its configs: `full`, `compact` for two cores, and `tiny` for tests
     first_stage: str | None = None  # the architecture that is trained first, for `Model.take_first_stage`
+    second_stage_fields: tuple[str, ...] = ()  # of its config, which the first stage does not share

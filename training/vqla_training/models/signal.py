@@ -1,4 +1,4 @@
-"""The model file's `signal`: whether a picture has anything to answer about."""
+"""The model file's `signal`: whether an image has anything to answer about."""
 
 import torch
 from torch import Tensor
@@ -10,13 +10,13 @@ COARSEST_GRAIN = 26  # grey levels; more is static, not a noisy colour
 BARS_RATIO = 0.07  # colour bars change at most this much downwards for each level that they change across
 
 
-def samples_of(pictures: Tensor) -> Tensor:
-    return pictures[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float()
+def samples_of(images: Tensor) -> Tensor:
+    return images[:, ::SAMPLE_STEP, ::SAMPLE_STEP].float()
 
 
-def signal(picture: Tensor, surgery: Tensor | None) -> Tensor:
-    """0 for no signal; otherwise 0.25 plus half the chance that it is surgery. `picture` is [1, h, w, 3] in 0..255."""
-    samples = samples_of(picture)
+def signal(image: Tensor, surgery: Tensor | None) -> Tensor:
+    """0 for no signal; otherwise 0.25 plus half the chance that it is surgery. `image` is [1, h, w, 3] in 0..255."""
+    samples = samples_of(image)
     side = max(1, samples.shape[1] // PATCH_ROWS)
     patches = _patch_means(samples, side)
     grain = (samples[:, 1::side] - samples[:, :-1:side]).abs().mean((1, 2, 3)) / 2**0.5

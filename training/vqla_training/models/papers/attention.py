@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 
 
 def attend(queries: Tensor, others: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class UnbiasedNorm(nn.LayerNorm):
 class Block(nn.Module):
     """Self-attention, then attention to the text if it is `guided`, then a feed-forward network."""
 
-    def __init__(self, config: Config, guided: bool = False) -> None:
+    def __init__(self, config: PaperConfig, guided: bool = False) -> None:
         super().__init__()
         width = config.channels
 
@@ -78,7 +78,7 @@ class Block(nn.Module):
 class CoAttention(nn.Module):
     """Encodes the text, and refines the image with it. With no layers it changes neither."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__()
         self.text = nn.Sequential(*(Block(config) for _ in range(config.co_attention)))
         self.image = nn.ModuleList(Block(config, guided=True) for _ in range(config.co_attention))

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vqla_training.models.contract import PAD_TOKEN, Syllabus
+from vqla_training.models.contract import PAD_TOKEN, TaskSpec
 from vqla_training.models.papers.base import PaperModel
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 
 
 def power_norm(values: Tensor) -> Tensor:
@@ -74,10 +74,10 @@ class BlockTucker(nn.Module):
 
 
 class Bilinear(PaperModel):
-    heavy_modules = ("sight", "embeddings")
+    heavy_modules = ("image_encoder", "embeddings")
 
-    def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
-        super().__init__(config, syllabus, pretrained)
+    def __init__(self, config: PaperConfig, task: TaskSpec, pretrained: bool) -> None:
+        super().__init__(config, task, pretrained)
         width, fusion = config.channels, {"mutan": Mutan, "mfh": Mfh, "block-tucker": BlockTucker}[config.fusion]
         self.reader = nn.GRU(width, width, batch_first=True)
         self.search: Any = fusion(width)
@@ -90,7 +90,7 @@ class Bilinear(PaperModel):
         question = (self.reader(self.embeddings.text(tokens))[0] * words).sum(1) / words.sum(1)
         return [self.search.encode(question), self.fusion.encode(question)]
 
-    def pool(self, seen: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
-        image = self.embeddings.image(seen)
+    def pool(self, features: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
+        image = self.embeddings.image(features)
         attended = self.score(self.search(parts[0], image)).softmax(-2).transpose(-1, -2) @ image
         return self.merge(self.fusion(parts[1], attended)[:, :, 0])

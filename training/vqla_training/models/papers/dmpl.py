@@ -4,21 +4,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vqla_training.models.contract import QUESTION_TOKENS, Syllabus
+from vqla_training.models.contract import QUESTION_TOKENS, TaskSpec
 from vqla_training.models.papers.attention import Block, attend
 from vqla_training.models.papers.base import BERT_EPS, PaperModel
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 from vqla_training.models.papers.encoders import AcrossTokens, create_encoder
 from vqla_training.models.papers.fused import FusedTransformer
 from vqla_training.models.papers.fusions import Aff, Iaff
-from vqla_training.models.papers.sight import IMAGE_TOKENS
+from vqla_training.models.papers.image_encoders import IMAGE_TOKENS
 
 PROMPTS = 3
 BOTTLENECK = 8
 
 
 class VisualPrompter(nn.Module):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__()
         width, narrow = config.channels, config.channels // BOTTLENECK
         self.image, self.prompts = Block(config), Block(config)
@@ -32,7 +32,7 @@ class VisualPrompter(nn.Module):
 
 
 class TextualPrompter(nn.Module):
-    def __init__(self, config: Config, prompts: int) -> None:
+    def __init__(self, config: PaperConfig, prompts: int) -> None:
         super().__init__()
         self.text, self.prompts = Block(config), Block(config)
         self.upsample = nn.Identity() if prompts == QUESTION_TOKENS else AcrossTokens(prompts, QUESTION_TOKENS)
@@ -50,16 +50,16 @@ class Dmpl(PaperModel):
     """It sees through its first stage's backbone. A side that has no prompter has only self-attention."""
 
     heavy_modules = (
-        *("sight", "embeddings", "visual", "textual", "guided", "encoder"),
+        *("image_encoder", "embeddings", "visual", "textual", "guided", "encoder"),
         *(f"prompter.{name}" for name in FusedTransformer.heavy_modules),
     )
 
-    def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
-        super().__init__(config, syllabus, pretrained=False)  # the first stage brings the backbone's weights
+    def __init__(self, config: PaperConfig, task: TaskSpec, pretrained: bool) -> None:
+        super().__init__(config, task, pretrained=False)  # the first stage brings the backbone's weights
         width, rounds = config.channels, range(config.iterations)
-        self.sight.freeze()
-        self.prompter = FusedTransformer(config, syllabus, pretrained=False)
-        del self.prompter.sight
+        self.image_encoder.freeze()
+        self.prompter = FusedTransformer(config, task, pretrained=False)
+        del self.prompter.image_encoder
         self.prompter.freeze()
         self.has_visual, self.has_textual = config.prompters != "textual", config.prompters != "visual"
         self.visual = nn.ModuleList(VisualPrompter(config) if self.has_visual else Block(config) for _ in rounds)
@@ -74,8 +74,10 @@ class Dmpl(PaperModel):
 
     def take_first_stage(self, trained: nn.Module) -> None:
         weights = trained.state_dict()
-        self.prompter.load_state_dict({key: value for key, value in weights.items() if not key.startswith("sight.")})
-        self.sight.load_state_dict(trained.get_submodule("sight").state_dict())
+        self.prompter.load_state_dict(
+            {key: value for key, value in weights.items() if not key.startswith("image_encoder.")}
+        )
+        self.image_encoder.load_state_dict(trained.get_submodule("image_encoder").state_dict())
 
     def encode(self, tokens: Tensor) -> list[Tensor]:
         text = self.embeddings.text(tokens)
@@ -83,22 +85,22 @@ class Dmpl(PaperModel):
             text = nn.Sequential(*self.textual)(text)
         return [text, *self.prompter.encode(tokens)]
 
-    def prompts(self, seen: Tensor, parts: list[Tensor], allowed: Tensor) -> tuple[Tensor, Tensor]:
+    def prompts(self, features: Tensor, parts: list[Tensor], allowed: Tensor) -> tuple[Tensor, Tensor]:
         """Box and label prompts for CAT-ViL's three likeliest answers, each scaled by that answer's chance."""
         first = self.prompter
-        tokens = first.read(seen, parts)
-        chances = (first.classifier(first.encoder.pool(tokens)) + allowed).softmax(-1)
-        chances, answers = chances.topk(min(PROMPTS, chances.shape[-1]))
+        tokens = first.read(features, parts)
+        probabilities = (first.classifier(first.encoder.pool(tokens)) + allowed).softmax(-1)
+        probabilities, answers = probabilities.topk(min(PROMPTS, probabilities.shape[-1]))
         labels = F.embedding(answers, first.classifier.weight)
         support = (labels @ tokens.transpose(-1, -2)).softmax(-1)  # the tokens that speak for each answer
         boxes = first.box_features(support @ tokens)
         labels = labels * labels.shape[-1] ** 0.5  # a classifier's weights are about this much smaller than tokens
-        missing = (0, 0, 0, PROMPTS - chances.shape[-1])
-        return F.pad(boxes * chances[..., None], missing), F.pad(labels * chances[..., None], missing)
+        missing = (0, 0, 0, PROMPTS - probabilities.shape[-1])
+        return F.pad(boxes * probabilities[..., None], missing), F.pad(labels * probabilities[..., None], missing)
 
-    def pool(self, seen: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
-        text, context = parts[0], self.embeddings.image(seen)
-        image, (boxes, labels) = context, self.prompts(seen, parts[1:], allowed)
+    def pool(self, features: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
+        text, context = parts[0], self.embeddings.image(features)
+        image, (boxes, labels) = context, self.prompts(features, parts[1:], allowed)
         for visual, textual in zip(self.visual, self.textual, strict=True):
             image, boxes = visual(image, boxes) if self.has_visual else (visual(image), boxes)  # (5)
             if self.has_textual:

@@ -5,13 +5,13 @@ from torch import Tensor, nn
 from vqla_training.models.backbones import create_backbone
 from vqla_training.models.papers.attention import MultiHead, Residual
 from vqla_training.models.papers.base import BERT_EPS
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 
 
 class VisionTransformer(nn.Module):
     """The blocks of ViT or DeiT, with no class token, positions or padding mask."""
 
-    def __init__(self, config: Config, pretrained: bool) -> None:
+    def __init__(self, config: PaperConfig, pretrained: bool) -> None:
         super().__init__()
         whole = create_backbone(
             config.encoder,
@@ -38,7 +38,7 @@ class AcrossTokens(nn.Linear):
 class BertLayer(nn.Module):
     """VisualBERT's layer. ResMLP's also mixes across tokens, and its feed-forward network is no wider than it."""
 
-    def __init__(self, config: Config, tokens: int) -> None:
+    def __init__(self, config: PaperConfig, tokens: int) -> None:
         super().__init__()
         width, is_resmlp = config.channels, config.encoder == "resmlp"
         hidden = width if is_resmlp else config.feed_forward
@@ -55,7 +55,7 @@ class BertLayer(nn.Module):
 
 
 class Bert(nn.Module):
-    def __init__(self, config: Config, tokens: int) -> None:
+    def __init__(self, config: PaperConfig, tokens: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(BertLayer(config, tokens) for _ in range(config.layers))
         self.pooler = nn.Linear(config.channels, config.channels)
@@ -71,5 +71,5 @@ class Bert(nn.Module):
         return self.pooler(tokens[..., 0, :]).tanh()
 
 
-def create_encoder(config: Config, tokens: int, pretrained: bool) -> Bert | VisionTransformer:
+def create_encoder(config: PaperConfig, tokens: int, pretrained: bool) -> Bert | VisionTransformer:
     return Bert(config, tokens) if config.encoder in ("bert", "resmlp") else VisionTransformer(config, pretrained)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from vqla_training.models.contract import QUESTION_TOKENS
 from vqla_training.models.papers.attention import side_by_side
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 
 REDUCTION = 4  # of the channels, inside AFF's attention
 
@@ -15,7 +15,7 @@ class Fusion(nn.Module):
 
     tokens = 2 * QUESTION_TOKENS
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__()
 
     def from_text(self, text: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class Aff(Fusion):
 
     tokens, rounds = QUESTION_TOKENS, 1
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__(config)
         self.attentions = nn.ModuleList(ChannelAttention(config.channels) for _ in range(self.rounds))
 
@@ -77,7 +77,7 @@ class Gvle(Fusion):
 
     tokens = QUESTION_TOKENS
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__(config)
         width, self.scale = config.channels, config.gate_scale
         size = QUESTION_TOKENS * width

@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from vqla_training.models.contract import Syllabus
+from vqla_training.models.contract import TaskSpec
 from vqla_training.models.papers.attention import CoAttention, UnbiasedNorm
 from vqla_training.models.papers.base import PaperModel
-from vqla_training.models.papers.config import Config
+from vqla_training.models.papers.config import PaperConfig
 
 
 class AttentionPool(nn.Module):
@@ -19,10 +19,10 @@ class AttentionPool(nn.Module):
 
 
 class Mcan(PaperModel):
-    heavy_modules = ("sight", "embeddings", "co_attention")
+    heavy_modules = ("image_encoder", "embeddings", "co_attention")
 
-    def __init__(self, config: Config, syllabus: Syllabus, pretrained: bool) -> None:
-        super().__init__(config, syllabus, pretrained)
+    def __init__(self, config: PaperConfig, task: TaskSpec, pretrained: bool) -> None:
+        super().__init__(config, task, pretrained)
         self.co_attention = CoAttention(config)
         self.pool_text, self.pool_image = AttentionPool(config.channels), AttentionPool(config.channels)
         self.norm = UnbiasedNorm(config.channels)
@@ -31,6 +31,6 @@ class Mcan(PaperModel):
         text, *memory = self.co_attention.encode(self.embeddings.text(tokens))
         return [self.pool_text(text), *memory]
 
-    def pool(self, seen: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
+    def pool(self, features: Tensor, parts: list[Tensor], allowed: Tensor) -> Tensor:
         text, *memory = parts
-        return self.norm(text + self.pool_image(self.co_attention(self.embeddings.image(seen), memory)))
+        return self.norm(text + self.pool_image(self.co_attention(self.embeddings.image(features), memory)))

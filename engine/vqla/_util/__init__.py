@@ -1,0 +1,1 @@
+"""Files, text and threads. Knows nothing of images."""

@@ -1,0 +1,1 @@
+"""What the commands do: stream, summarize, serve and igtl. Knows no command line."""

@@ -1,0 +1,52 @@
+"""Sessions for work side by side. A frame for each core keeps them far busier than sharing out one frame does."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from vqla._util.threads import Done, Item, map_ahead, usable_cores
+from vqla.backends import CPU_BACKENDS
+from vqla.engine import Engine, Session
+
+MOST_WORKERS = 8  # Python's own part of a frame leaves no work for more
+FEWEST_FRAMES = 100  # that repay loading the model again
+
+
+class SessionPool:
+    """With `copies`, each borrower has its own, on one core. Otherwise they take turns with the one session."""
+
+    def __init__(self, engine: Engine, session: Session, copies: bool) -> None:
+        self._engine, self._session, self.copies = engine, session, copies
+        self._idle = [session] if engine.threads == 1 else []
+
+    @classmethod
+    def for_frames(cls, engine: Engine, session: Session, frames: int | None) -> Self:
+        """With copies where they pay. `frames` is how many will come, if that is known."""
+        has_spare_cores = engine.backend in CPU_BACKENDS and engine.threads is None and usable_cores() > 1
+        return cls(
+            engine, session, has_spare_cores and engine.model.is_small and (frames or FEWEST_FRAMES) >= FEWEST_FRAMES
+        )
+
+    @contextmanager
+    def borrow(self) -> Iterator[Session]:
+        if not self.copies:
+            yield self._session
+            return
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            engine = Engine(self._engine.model.path, backend=self._engine.backend, threads=1)
+            session = engine.session([question.text for question in self._session.questions])
+        try:
+            yield session
+        finally:
+            self._idle.append(session)
+
+    def map(self, work: Callable[[Session, Item], Done], items: Iterable[Item]) -> Generator[Done, None, None]:
+        """The results in order. Close it to end the threads."""
+
+        def with_session(item: Item) -> Done:
+            with self.borrow() as session:
+                return work(session, item)
+
+        return map_ahead(with_session, items, min(usable_cores(), MOST_WORKERS))

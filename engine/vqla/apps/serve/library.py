@@ -1,0 +1,97 @@
+"""What the server was given: a model, and the sources that pages may show."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from vqla.apps.serve.live import Live
+from vqla.apps.serve.recording import Recording
+from vqla.engine import Engine
+from vqla.errors import VqlaError
+from vqla.imaging.colours import tool_colours
+from vqla.model.matching import match_question
+from vqla.timeline import legend
+from vqla.timeline.lanes import tools_of
+from vqla.tracking.video_session import Stereo, VideoSession
+from vqla.video import FolderReader, LiveSource, VideoReader, open_source
+from vqla.video.recorded.base import Reader, recordings_in
+from vqla.video.sources import is_stored, source_path
+
+
+class Library:
+    def __init__(self, engine: Engine, asked: Sequence[str], smooth: bool, stereo: Stereo | None) -> None:
+        self.engine, self._smooth, self._stereo = engine, smooth, stereo
+        self._asked = [match_question(text, engine.questions) for text in asked]
+        self._entries: list[tuple[str, str]] = []  # a name to show, and what to open
+        self._opened: dict[int, Recording | Live] = {}
+        self._lock, self._closing = threading.Lock(), ExitStack()
+        self.published: WeakValueDictionary[int, Recording | Live] = WeakValueDictionary()  # for downloads
+        self._ids = count()
+
+    def add(self, text: str, realtime: bool) -> None:
+        """A source that is named is opened now, so that a mistake is told at the command line and the page is quick."""
+        if Path(text).is_dir() and (found := recordings_in(Path(text))):
+            self._entries += [(str(path.relative_to(text)), str(path.absolute())) for path in found]
+            return
+        # A recording that is sent through a pipe is paced too.
+        source = open_source(text, realtime=realtime or not is_stored(text))
+        if isinstance(source, LiveSource):
+            self._opened[len(self._entries)] = live = Live(source, self.new_video())
+            self._closing.callback(live.close)
+            self._entries.append((source.name, ""))
+        else:
+            source.close()
+            name = Path(text).resolve().name
+            self._entries.append((text if name in dict(self._entries) else name, str(source_path(text))))
+            self.source(len(self._entries) - 1)
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def source(self, number: int) -> Recording | Live:
+        """Pages name a source by its number, and so can reach no other file."""
+        if not 0 <= number < len(self._entries):
+            raise VqlaError("the server was given no such recording; reload the page")
+        with self._lock:
+            if number not in self._opened:
+                name, path = self._entries[number]
+                self._opened[number] = Recording(name, partial(_open_stored, Path(path)), self.new_video)
+            return self._opened[number]
+
+    def publish(self, source: Recording | Live) -> int:
+        self.published[key := next(self._ids)] = source
+        return key
+
+    def question_numbers(self, items: Iterable[str | int]) -> list[int]:
+        numbers = list(dict.fromkeys(map(int, items)))
+        if not all(0 <= number < len(self.engine.questions) for number in numbers):
+            raise ValueError("the model has no question of that number")
+        return numbers
+
+    def new_video(self, smooth: bool = True) -> VideoSession:
+        """Every question is answered, so that the timeline of one that is typed later is there at once."""
+        return VideoSession(self.engine.session(), smooth=smooth and self._smooth, stereo=self._stereo)
+
+    def describe(self) -> dict[str, Any]:
+        """What a page needs to know at its start."""
+        questions = self.engine.questions
+        colours = tool_colours(question.subject or question.kind for question in questions)
+        return {
+            "name": legend.model_name(self.engine.model),
+            "questions": [vars(it) | {"colour": f"rgb{colours[it.subject or it.kind]}"} for it in questions],
+            "tools": [tool._asdict() for tool in tools_of(questions)],
+            "colours": legend.answer_colours(questions),
+            "in_view": legend.IN_VIEW,
+            "unseen": {state: it._asdict() for state, it in legend.UNSEEN.items()},
+            "asked": self._asked,
+            "sources": [name for name, _ in self._entries],
+        }
+
+
+def _open_stored(path: Path, threads: int | None = None) -> Reader:
+    return FolderReader(path) if path.is_dir() else VideoReader(path, threads=threads)

@@ -1,0 +1,159 @@
+"""Streams frames through a session, to JSON Lines and to a video with the answers drawn on it."""
+
+import sys
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from tqdm import tqdm
+
+from vqla._util.files import STANDARD_OUTPUT, LineFile, check_output
+from vqla._util.threads import Channel, read_ahead, write_behind
+from vqla.apps.pool import SessionPool
+from vqla.engine import Engine
+from vqla.errors import VqlaError
+from vqla.imaging.frames import TimedFrame
+from vqla.tracking.handover import Answered, Handover
+from vqla.tracking.video_session import Inference, VideoSession
+from vqla.video import FolderReader, LiveSource
+from vqla.video.annotating import Annotator
+from vqla.video.blanking import Mask
+from vqla.video.recorded.base import Reader
+from vqla.video.writer import VideoWriter, check_video_name
+
+Speculated = tuple[TimedFrame, Inference | None]
+
+
+@dataclass(frozen=True)
+class Destinations:
+    jsonl: Path | None = None
+    video: Path | None = None
+    caption: str | None = None  # drawn on every frame
+    masks: tuple[Mask, ...] = ()
+    keep_not_surgery: bool = False
+
+    def check(self, inputs: list[Path], overwrite: bool) -> None:
+        files = [path for path in (self.jsonl, self.video) if path and path != STANDARD_OUTPUT]
+        for index, path in enumerate(files):
+            check_output(path, inputs + files[:index], overwrite)
+        if self.video:
+            check_video_name(self.video)
+
+
+class StreamPipeline:
+    """Decoding, inference and writing overlap. However it ends, the outputs are valid up to that frame."""
+
+    def __init__(self, video: VideoSession, destinations: Destinations) -> None:
+        self._video, self._destinations = video, destinations
+        self._timed, self._rate = True, Fraction(0)
+        self._live: LiveSource | None = None
+        self.frames_answered, self.dropped = 0, 0
+        self.on_written: Callable[[Answered], object] = lambda _: None
+        self.around_blocking_write: Callable[[], AbstractContextManager[None]] = nullcontext  # such as to a full pipe
+        self._stopped = False
+        self._stop_source: Callable[[], None] = lambda: None
+        self._started = time.perf_counter()
+
+    def stop(self) -> None:
+        """End after the frame in hand. Any thread may call it."""
+        self._stopped = True
+        self._stop_source()
+
+    @property
+    def summary(self) -> str:
+        seconds = time.perf_counter() - self._started
+        return f"{self.frames_answered} frames in {seconds:.1f} s ({self.frames_answered / seconds:.0f} a second)"
+
+    def recording(
+        self, source: Reader, start_s: float | None = None, end_s: float | None = None, *, engine: Engine | None = None
+    ) -> None:
+        """Answer every frame between two of its timestamps. With the session's `engine`, several run at once."""
+        count = source.frame_count
+        if (start_s, end_s) != (None, None) and (stop_s := min(filter(None, (end_s, source.end_s)), default=None)):
+            count = round((stop_s - (start_s or source.start_s)) * source.rate)
+        self._timed = not isinstance(source, FolderReader) or source.timed
+        self._stop_source = source.cancel
+        pool = SessionPool.for_frames(engine, self._video.session, count) if engine else None
+        self.frames(source.frames(start_s, end_s), source.rate, count, pool, isinstance(source, FolderReader))
+        if not self.frames_answered and not self._stopped:
+            raise VqlaError(f"{source.name}: has no readable frame in that time; check it, and any --start and --end")
+
+    def frames(
+        self,
+        frames: Iterable[TimedFrame],
+        rate: Fraction,
+        count: int | None,
+        pool: SessionPool | None = None,
+        numbered_by_time: bool = False,
+    ) -> None:
+        """Answer every one of these."""
+        with read_ahead(frames) as decoded, closing(self._speculated(decoded, pool)) as speculated:
+            self._write(self._answers(speculated, rate, numbered_by_time), count)
+
+    def live(self, source: LiveSource) -> None:
+        """Answer the newest frame whenever the model is free, until the source ends."""
+        # The main thread writes the answers, since only there can a signal end a write that blocks.
+        answers: Channel[Answered] = Channel(1)
+        self._live, self._stop_source, video = source, source.close, self._video
+        handover = Handover(video.session, answers.put, smooth=video.smooth, stereo=video.stereo)
+
+        def feed() -> None:
+            handover.feed(source, lambda: source.lossless)
+            handover.wait()
+
+        feeder = answers.start_producer("feed", feed)
+        try:
+            if not self._stopped:
+                self._write(iter(answers), None)
+        finally:
+            answers.close()
+            source.close()
+            handover.close()
+            feeder.join()
+            self.dropped = handover.submitted - self.frames_answered + source.skipped
+
+    def _speculated(self, frames: Iterable[TimedFrame], pool: SessionPool | None) -> Generator[Speculated, None, None]:
+        if pool and pool.copies:
+            return pool.map(lambda session, timed: (timed, self._video.speculate(session, timed.frame)), frames)
+        return ((timed, None) for timed in frames)
+
+    def _answers(self, frames: Iterable[Speculated], rate: Fraction, numbered_by_time: bool) -> Iterator[Answered]:
+        self._rate = rate
+        for number, ((frame, time_s), speculated) in enumerate(frames):
+            if not self._timed:  # the images may have nothing to do with each other
+                self._video.reset()
+            started, result = time.monotonic(), self._video.answer(frame, time_s, speculated)
+            yield Answered(
+                round(time_s * rate) if numbered_by_time else number, time_s, result, self._video.roi, started, frame
+            )
+
+    def _write(self, answers: Iterator[Answered], count: int | None) -> None:
+        if (first := next(answers, None)) is None:  # no output is touched until the source has proved readable
+            return
+        to, draw = self._destinations, None
+        with ExitStack() as stack:
+            if to.video:
+                rate = self._live.rate if self._live else self._rate
+                open_writer = partial(VideoWriter, to.video, rate=rate, count=count, live=self._live is not None)
+                video = Annotator(open_writer, first, self._video, to.caption, to.masks, to.keep_not_surgery)
+                stack.callback(video.close)
+                draw = stack.enter_context(write_behind(video.write))
+            lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
+            on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
+            progress = stack.enter_context(tqdm(total=count, unit="frame", leave=False, disable=on_screen or None))
+            for answered in chain([first], answers):
+                if lines:
+                    with self.around_blocking_write() if lines.may_block else nullcontext():
+                        lines.write(answered.result.to_json(answered.frame, answered.time_s if self._timed else None))
+                if draw:
+                    draw(answered)
+                self.frames_answered += 1
+                self.on_written(answered)
+                progress.update()
+                if self._stopped:
+                    break

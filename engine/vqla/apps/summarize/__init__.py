@@ -1,0 +1,1 @@
+"""`vqla summarize`: many recordings in, two tables and a chart for each out."""

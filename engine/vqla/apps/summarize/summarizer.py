@@ -1,0 +1,139 @@
+"""Summarizes recordings side by side. One that fails does not stop the others."""
+
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakSet
+
+from tqdm import tqdm
+
+from vqla._util.text import first_line
+from vqla.apps.pool import SessionPool
+from vqla.apps.summarize.chart import draw_chart
+from vqla.apps.summarize.folder import Record, SummaryFolder, file_version
+from vqla.engine import Engine
+from vqla.errors import VqlaError
+from vqla.timeline.lanes import overview, overview_questions
+from vqla.timeline.legend import clock, model_name
+from vqla.timeline.samples import Timeline
+from vqla.timeline.scan import decoding_threads, sample_step, scan
+from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
+from vqla.tracking.video_session import Stereo, VideoSession
+from vqla.video import VideoReader
+from vqla.video.recorded.base import recordings_in
+
+
+class Outcome(NamedTuple):
+    summarized: int
+    skipped: int
+    failed: int
+
+
+def find_recordings(paths: Sequence[Path]) -> list[Path]:
+    """Each once, with a folder standing for the recordings in it."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = recordings_in(path) if path.is_dir() else [path]
+        if not inside:
+            raise VqlaError(f"{path}: holds no recordings; name the files if they have an unusual ending")
+        for recording in inside:
+            found.setdefault(recording.resolve(), recording)
+    return list(found.values())
+
+
+class Summarizer:
+    def __init__(self, engine: Engine, per_second: float, stereo: Stereo | None) -> None:
+        self._model, self._per_second, self._stereo = engine.model, per_second, stereo
+        self._questions = overview_questions(engine.questions)
+        if not self._questions:
+            raise VqlaError(
+                f"{self._model.path}: this model tells neither when a tool is absent nor the phase; use `vqla stream`"
+            )
+        self._sessions = SessionPool(engine, engine.session([it.text for it in self._questions]), copies=True)
+        weights = self._model.weights_sha256 or file_version(self._model.path)
+        self._settings = {"model": weights, "--rate": per_second, "--stereo": stereo}
+        self._stopping = threading.Event()
+        self._readers: WeakSet[VideoReader] = WeakSet()
+
+    def run(self, recordings: Sequence[Path], folder: SummaryFolder, jobs: int, overwrite: bool) -> Outcome:
+        """However it ends, the tables then hold every recording that was finished."""
+        records = {path: folder.record(path) for path in recordings}
+        finished = {} if overwrite else {path: it for path, it in records.items() if folder.is_finished(it)}
+        for record in finished.values():
+            if changed := [name for name, value in self._settings.items() if record.settings.get(name) != value]:
+                raise VqlaError(
+                    f"{folder.path}: has {record.name} summarized with another {changed[0]}; "
+                    "choose another folder with -o, or add --overwrite"
+                )
+        sizes = {path: path.stat().st_size if path.is_file() else 0 for path in records if path not in finished}
+        workers = max(1, min(len(sizes), jobs))
+        self._decoders = decoding_threads(workers)
+        pool = ThreadPoolExecutor(workers, "vqla-summarize")
+        with tqdm(total=sum(sizes.values()), unit="B", unit_scale=True, leave=False, disable=None) as progress:
+            try:
+                largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
+                attempts = [pool.submit(self._attempt, path, records[path], folder, progress) for path in largest_first]
+                failed = sum(not attempt.result() for attempt in as_completed(attempts))
+            finally:
+                self._stopping.set()
+                for reader in self._readers.copy():
+                    reader.cancel()
+                pool.shutdown(cancel_futures=True)
+                folder.write_tables()
+        return Outcome(len(sizes) - failed, len(finished), failed)
+
+    def _attempt(self, path: Path, record: Record, folder: SummaryFolder, progress: tqdm) -> bool:
+        try:
+            with self._sessions.borrow() as session:
+                timeline, version = self._scan(path, VideoSession(session, smooth=False, stereo=self._stereo), progress)
+        except CancelledError:
+            return False
+        except Exception as error:  # a strange file can fail anywhere in the decoding libraries
+            reason = first_line(error).removeprefix(f"{path.absolute()}: ").removeprefix(f"{path}: ")
+            tqdm.write(f"{record.name}: {reason}", sys.stderr)
+            if path.exists() and not record.version:  # an earlier summary outlives a disk that is not plugged in
+                folder.save(record, [], [_fact(record, "failed", reason)], None)
+            return False
+
+        lanes, length_s = overview(timeline, self._questions), float(timeline.edges[-1])
+        name = model_name(self._model)
+        folder.save(
+            replace(record, version=version, settings=self._settings),
+            interval_rows(record.name, lanes),
+            [
+                _fact(record, "model", name),
+                _fact(record, "picture", record.chart),
+                *total_rows(record.name, lanes, length_s),
+            ],
+            draw_chart(path.name, name, lanes, self._questions, length_s),
+        )
+        unseen_s = length_s - seen_seconds(lanes, length_s)
+        reasons = ", ".join(sorted({label for _, _, label in lanes[-1]}))
+        unseen = f"; could not see {unseen_s:.1f} s ({reasons})" if reasons else ""
+        tqdm.write(f"{record.name}: {clock(length_s)}{unseen}", sys.stderr)
+        return True
+
+    def _scan(self, path: Path, video: VideoSession, progress: tqdm) -> tuple[Timeline, list[int]]:
+        pieces, counted = [], 0
+        with VideoReader(path, threads=self._decoders) as reader, closing(scan(reader, video, self._per_second)) as run:
+            self._readers.add(reader)
+            version = file_version(path)
+            for piece in run:
+                if self._stopping.is_set():
+                    raise CancelledError
+                pieces.append(piece)
+                done = round(version[0] * min(1, (piece.end_s - reader.start_s) / (reader.duration_s or float("inf"))))
+                progress.update(done - counted)
+                counted = done
+        progress.update(version[0] - counted)
+        step_s = sample_step(reader, self._per_second)
+        return Timeline.join(pieces, reader.start_s, pieces[-1].end_s, step_s, len(self._questions)), version
+
+
+def _fact(record: Record, name: str, detail: str) -> Row:
+    return record.name, "recording", name, detail, "", "", ""

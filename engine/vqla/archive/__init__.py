@@ -1,1 +1,0 @@
-"""`vqla summarize`: many recordings in, two tables and a picture for each out."""

@@ -1,0 +1,48 @@
+"""The options that commands share."""
+
+from argparse import ArgumentParser, Namespace
+
+from vqla.engine import Engine
+from vqla.model.results import Result
+from vqla.tracking.video_session import STEREO_LAYOUTS
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", required=True, metavar="M", help="robotic, laparoscopic or a model file")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
+    parser.add_argument("--threads", type=int, metavar="N", help="the most cores that inference may use")
+
+
+def add_questions(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-q", "--question", action="append", metavar="TEXT", help="may be repeated (default: all of the model's)"
+    )
+
+
+def add_video_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top view")
+    parser.add_argument("--no-smooth", dest="smooth", action="store_false", help="give each frame's own answers")
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+
+
+def open_engine(args: Namespace) -> Engine:
+    return Engine(args.model, backend=args.backend, threads=args.threads)
+
+
+def format_result(result: Result) -> str:
+    if result.status != "ok":
+        return f"  {result.status}: there is nothing to answer about"
+    question_width = max(len(answer.question) for answer in result.answers)
+    answer_width = max(len(answer.answer) for answer in result.answers)
+    return "\n".join(
+        f"  {answer.question:{question_width}}  {answer.answer:{answer_width}}  {answer.confidence:4.0%}"
+        + (f"  box {[round(corner) for corner in answer.box_xyxy]}" if answer.box_xyxy else "")
+        for answer in result.answers
+    )

@@ -1,0 +1,45 @@
+"""How every command reports a failure, and with which exit status."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from vqla._util.text import first_line, without_secrets
+from vqla.errors import VqlaError
+
+INTERRUPTED = 130  # the exit status after Ctrl-C or SIGTERM
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {without_secrets(message)}; see `{self.prog} --help`\n")
+
+
+def run_command(program: str, command: Callable[[], None]) -> None:
+    """Run a command so that a failure is one line on standard error and a non-zero exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the terminal's encoding
+    logger = logging.getLogger("vqla")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler())
+    try:
+        command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted before the end", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except ModuleNotFoundError as error:
+        sys.exit(f"{program}: {error.name} is not installed; run `pip install '.[train]'` in vqla's folder")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
+        sys.exit(f"{program}: {without_secrets(cause)}")
+    except VqlaError as error:
+        sys.exit(f"{program}: {without_secrets(' '.join(str(error).splitlines()))}")

@@ -1,0 +1,1 @@
+"""Boxes, frames, image files, borders and preprocessing. Knows no model."""

@@ -1,0 +1,1 @@
+"""A model file, its questions and its results. Knows no runtime."""

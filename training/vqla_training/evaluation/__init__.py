@@ -1,0 +1,1 @@
+"""Scores, and running a model to get them."""

@@ -1,0 +1,1 @@
+"""vqla-rt: a MobileNet, an FPN neck, and an anchor-free detection head that questions read."""

@@ -1,0 +1,1 @@
+"""A training run: settings, the loop, validation, and what is fitted afterwards."""

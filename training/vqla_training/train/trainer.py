@@ -1,0 +1,130 @@
+"""The training loop."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from timm.utils import ModelEmaV3
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+from transformers.optimization import get_cosine_with_min_lr_schedule_with_warmup_lr_rate
+
+from vqla.errors import VqlaError
+from vqla_training.checkpoint import Checkpoint
+from vqla_training.data.augment import Augmenter
+from vqla_training.data.batches import TrainingScenes
+from vqla_training.data.labels import Dataset
+from vqla_training.data.scenes import load_scenes
+from vqla_training.models.contract import Model
+from vqla_training.models.feature_cache import FeatureCache
+from vqla_training.train.settings import Settings
+
+MOST_BACKGROUNDS = 600
+
+
+class Trainer:
+    """The model being trained, its exponential moving average (EMA), and its optimiser."""
+
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        checkpoint: Checkpoint,
+        dataset: Dataset,
+        settings: Settings,
+        workers: int,
+        features: FeatureCache | None,
+        backgrounds: Dataset | None,
+    ) -> None:
+        self.accelerator, self.settings, self.workers = accelerator, settings, workers
+        scenes = load_scenes(dataset.split("train"), checkpoint.description.input_spec)
+        others = backgrounds.required_split("train") if backgrounds else []
+        others = others[:: 1 + len(others) // MOST_BACKGROUNDS]
+        self.backgrounds = load_scenes(others, checkpoint.description.input_spec)
+        self.scenes = TrainingScenes(
+            scenes,
+            checkpoint.description,
+            dataset.locations_follow_boxes,
+            seed=settings.seed,
+            in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
+            # An augmented image is never the same twice.
+            features=features.stacked([scene.image for scene in scenes]) if features and not settings.augment else None,
+        )
+        self.steps_per_epoch = math.ceil(len(self.scenes.samples) / settings.batch_size / accelerator.num_processes)
+        self.model = checkpoint.model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        steps = settings.epochs * self.steps_per_epoch
+        # The warm-up keeps the average's window to a fifth of the steps so far, so it soon forgets the first weights.
+        decay = 1 - 1 / max(1, settings.averaged_share * steps)
+        self._ema = ModelEmaV3(self.model, decay, use_warmup=True, warmup_gamma=5, warmup_power=1) if decay else None
+        self.averaged = replace(checkpoint, model=self._ema.module if self._ema else self.model)
+        optimizer = torch.optim.AdamW(_weight_groups(self.model, settings), fused=True)
+        self._schedule = get_cosine_with_min_lr_schedule_with_warmup_lr_rate(
+            optimizer, round(settings.warm_up * steps), steps, min_lr_rate=settings.final_rate
+        )
+        self.objective, self.optimizer = accelerator.prepare(checkpoint.training_wrapper(), optimizer)
+
+    def run_epoch(self, epoch: int, progress: tqdm) -> float:
+        accelerator, batch_size = self.accelerator, self.settings.batch_size
+        keys = self.scenes.epoch_keys(epoch, self.steps_per_epoch * batch_size * accelerator.num_processes)
+        own_keys = keys[accelerator.process_index :: accelerator.num_processes]
+        torch.manual_seed(hash((self.settings.seed, epoch, accelerator.process_index)))
+        loader = DataLoader(
+            replace(self.scenes, augmenter=self._augmenter(epoch)),
+            batch_size,
+            sampler=own_keys,
+            num_workers=self.workers,
+            collate_fn=self.scenes.collate,
+        )
+        self.objective.train()
+        total = torch.zeros((), device=accelerator.device)
+        for step, batch in enumerate(loader, epoch * self.steps_per_epoch):
+            total += self._step(step, send_to_device(batch, accelerator.device))
+            progress.update()
+        loss = float(accelerator.reduce(total, "mean")) / self.steps_per_epoch
+        if not math.isfinite(loss):
+            raise VqlaError(f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate")
+        return loss
+
+    def _augmenter(self, epoch: int) -> Augmenter | None:
+        settings, scenes = self.settings, self.scenes
+        if not settings.augment:
+            return None
+        is_calm = epoch >= round((1 - settings.calm_share) * settings.epochs)
+        changes = settings.augmentation.calmed() if is_calm else settings.augmentation
+        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds)
+
+    def _step(self, step: int, batch: Any) -> torch.Tensor:
+        loss = self.objective(batch)
+        self.accelerator.backward(loss)
+        self.accelerator.clip_grad_norm_(self.model.parameters(), self.settings.largest_gradient)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self._schedule.step()
+        if self._ema:
+            self._ema.update(self.model, step)
+        return loss.detach()
+
+    def _parts(self) -> dict[str, Any]:
+        """All that a resumed run needs, but the model, which it must load before any features are computed."""
+        parts = {"averaged": self.averaged.model, "optimizer": self.optimizer, "schedule": self._schedule}
+        return parts | ({"scaler": self.accelerator.scaler} if self.accelerator.scaler else {})
+
+    def state(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in (self._parts() | {"model": self.model}).items()}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+
+def _weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
+    groups = defaultdict(list)
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            share = settings.pretrained_rate if name.startswith(model.pretrained_modules) else 1
+            decay = settings.weight_decay if weight.ndim > 1 else 0.0
+            groups[share * settings.learning_rate, decay].append(weight)
+    return [{"params": weights, "lr": rate, "weight_decay": decay} for (rate, decay), weights in groups.items()]

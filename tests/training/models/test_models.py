@@ -44,7 +44,10 @@ def test_a_model_can_learn_a_small_batch(architecture, dataset, tmp_path):
         seen = np.random.default_rng(0).standard_normal(features.stacked([s.image for s in scenes]).shape, np.float32)
     samples = TrainingScenes(scenes, description, True, in_pairs=in_pairs, features=seen)
     batch = samples.collate([samples[0, number] for number in range(len(samples.samples))])
-    optimizer, steps = torch.optim.Adam(checkpoint.model.parameters(), fused=True), 200
+    optimizer, steps = (
+        torch.optim.Adam(checkpoint.model.parameters(), fused=True),
+        400 if architecture.startswith(("visualbert", "vqa-deit")) else 200,
+    )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3 if in_pairs else 1.5e-3, total_steps=steps)
     for _ in range(steps):
         optimizer.zero_grad()

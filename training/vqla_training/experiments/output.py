@@ -67,7 +67,7 @@ def _plot(rows: list[Row], title: str) -> Figure:
     """A line of panels for each data set: bars, or curves over the levels of corruption."""
     scores = [name for name in PLOTTED if name in _columns(rows)]
     sets = list(dict.fromkeys(row["data"] for row in rows))
-    figure = Figure((3.5 * len(scores) + 2, 4 * len(sets)), format="constrained")
+    figure = Figure((3.5 * len(scores) + 2, 4 * len(sets)), layout="constrained")
     figure.suptitle(title)
     for data, panels in zip(sets, figure.subplots(len(sets), len(scores), squeeze=False, sharey="row"), strict=True):
         measured = [row for row in rows if (row["data"], row["source"]) == (data, MEASURED)]

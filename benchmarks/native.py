@@ -67,10 +67,11 @@ def agreement(driver: Driver, args: Namespace) -> Rows:
     row = dict.fromkeys(["frames", "answers", "boxes", "differences", "worst_box_px", "worst_confidence"], 0.0)
     for number, rgb in enumerate(images(args.recording, args.frames)):
         call = in_format(rgb, str(FORMATS[1 + number % (len(FORMATS) - 1)]))
-        found = driver.answer(roi=roi_of(**call), **call)
+        found = driver.answer(**call)
         expected = session(call.pop("pixels"), **call)
         row["frames"] += 1
         row["differences"] += found.status != expected.status
+        row["differences"] += [it.name for it in found.tools or []] != [it.name for it in expected.tools or []]
         for ours, theirs in zip(found.answers, expected.answers, strict=False):
             row["answers"] += 1
             row["differences"] += ours.answer != theirs.answer or bool(ours.box_xyxy) != bool(theirs.box_xyxy)
@@ -82,7 +83,7 @@ def agreement(driver: Driver, args: Namespace) -> Rows:
 
 
 def speed(driver: Driver, args: Namespace) -> Rows:
-    """Medians of means of ten calls, C and Python in turn. Both are given the picture's rectangle."""
+    """Medians of means of ten calls, C and Python in turn. Both are given the ROI."""
     session = Engine(args.model, backend="onnxruntime", threads=args.threads).session()
     (rgb,) = images(args.recording, 1)
     cv2.setNumThreads(args.threads)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vqla import Answer, Result, VqlaError
+from vqla import Answer, Result, Tool, VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import rgb_to_yuv
 
@@ -16,6 +16,7 @@ BUILD = Path(__file__).parents[1] / "build"
 FORMATS = (None, "rgb", "bgr", "rgba", "bgra", "nv12", "uyvy", "yuyv")
 MATRICES = (None, "bt601", "bt709", "bt2020")
 RANGES = (None, False, True)
+SEARCH = Rectangle(0, 0, 0, 0)  # has the library find the borders
 
 
 class Driver:
@@ -37,10 +38,13 @@ class Driver:
         """Close the model and session that are open, if any, and open these."""
         self._call(["open", "cpu", threads, len(questions), *questions, model])
 
+    def use_tools(self, names: Sequence[str]) -> None:
+        self._call(["tools", ",".join(names)])
+
     def answer(
         self,
         pixels: Any,
-        roi: Rectangle,
+        roi: Rectangle = SEARCH,
         *,
         pixel_format: str,
         matrix: str | None = None,
@@ -55,9 +59,13 @@ class Driver:
         height, width = parts[0].shape[:2]
         words = ["frame", repeats, FORMATS.index(pixel_format), width, height, MATRICES.index(matrix)]
         words += [RANGES.index(full_range), *roi, *(n for plane in planes for n in (plane.size, plane.shape[1]))]
-        status, *fields = self._call(words, planes)
-        rows = zip(*[iter(fields)] * 4, strict=True)
-        return Result(status, [Answer(question, it, float(share), _box(box)) for question, it, share, box in rows])
+        status, count, *fields = self._call(words, planes)
+        rows, listed = list(zip(*[iter(fields)] * 4, strict=True)), 0 if count == "-" else int(count)
+        tools = [
+            Tool(name, float(share), _numbers(box), _numbers(tip), None) for name, share, box, tip in rows[:listed]
+        ]
+        answers = [Answer(question, it, float(share), _numbers(box)) for question, it, share, box in rows[listed:]]
+        return Result(status, answers, None if count == "-" else tools)
 
     def _call(self, words: list[Any], planes: Sequence[np.ndarray] = ()) -> list[Any]:
         self.process.stdin.write(f"{' '.join(map(str, words))}\n".encode())
@@ -71,7 +79,7 @@ class Driver:
 
 
 def in_format(rgb: np.ndarray, pixel_format: str) -> dict[str, Any]:
-    """A picture with even sides as a capture card gives it: the arguments of a call about it."""
+    """An image with even sides as a capture card gives it: the arguments of a call about it."""
     if pixel_format[:3] in ("rgb", "bgr"):
         order = [*("rgb".index(colour) for colour in pixel_format[:3]), 0][: len(pixel_format)]
         return {"pixels": np.ascontiguousarray(rgb[..., order]), "pixel_format": pixel_format}
@@ -81,5 +89,5 @@ def in_format(rgb: np.ndarray, pixel_format: str) -> dict[str, Any]:
     return {"pixels": packed[pixel_format], "pixel_format": pixel_format, "matrix": "bt709", "full_range": False}
 
 
-def _box(corners: str) -> Any:
-    return tuple(map(float, corners.split())) or None
+def _numbers(text: str) -> Any:
+    return tuple(map(float, text.split())) or None

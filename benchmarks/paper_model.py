@@ -7,10 +7,9 @@ import torch
 from PIL import Image
 
 from vqla.model import bundled
-from vqla.model.metadata import Question
+from vqla.model.metadata import QUADRANTS, Question
 from vqla_export.export import drawn_inputs, write_model
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.labels import QUADRANTS
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.tokens import tokenize
 

@@ -1,6 +1,7 @@
-"""What smoothing does to flicker and to lag, on a recording. It needs no labels."""
+"""What smoothing does to flicker and to lag, and how well tracks last, on a recording. It needs no labels."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -28,17 +29,22 @@ def main() -> None:
         session = Engine(args.model).session()
         videos = {"--no-smooth": VideoSession(session, smooth=False), "smoothed": VideoSession(session)}
         answers: dict[str, list[list[Answer]]] = {name: [] for name in videos}
+        listed = {name: Counter[int | None]() for name in videos}
         with VideoReader(args.recording) as reader:
             for frame, time_s in reader:
                 results = {name: video.answer(frame, time_s) for name, video in videos.items()}
                 if all(result.status == "ok" for result in results.values()):
                     for name, result in results.items():
                         answers[name].append(result.answers)
+                        listed[name].update(tool.track for tool in result.tools or ())
         if not answers["smoothed"]:
             raise VqlaError(f"{args.recording}: shows no surgery; give a recording that the model can answer about")
         tracks = {name: list(zip(*frames, strict=True)) for name, frames in answers.items()}
         rate, width = float(reader.rate), frame.planes[0].shape[1]
         rows = {name: flicker(track, rate, width) for name, track in tracks.items()}
+        for name, frames in listed.items():
+            longest = sum(count for _, count in frames.most_common(2)) / (2 * len(answers[name]))
+            rows[name] |= {"tracks": len(frames), "two_longest_tracks_hold": longest}
         rows["smoothed"] |= lag(tracks["--no-smooth"], tracks["smoothed"], rate, width)
         table = (f"{name:12}" + "".join(f"  {key} {it:.3g}" for key, it in row.items()) for name, row in rows.items())
         print(json.dumps(rows, indent=2) if args.json else "\n".join(table))

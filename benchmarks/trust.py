@@ -12,13 +12,14 @@ import numpy as np
 
 from vqla import Engine, Result
 from vqla.cli.running import ArgumentParser, run_command
+from vqla.model.metadata import UNKNOWN_TOOL
 from vqla.video import VideoReader
 from vqla_training.data import read_dataset
-from vqla_training.data.augment import tool_free_crop
+from vqla_training.data.copy_paste import tool_free_crop
 from vqla_training.data.corruptions import CORRUPTIONS
 from vqla_training.data.labels import Dataset
 from vqla_training.data.not_surgery import read_photographs, slide, static
-from vqla_training.data.scenes import load_scenes
+from vqla_training.data.scenes import load_scenes, read_frame
 from vqla_training.evaluation.scoring import corrupted_scenes, open_model, score_scenes
 
 LEVELS = (1, 2, 3)
@@ -32,6 +33,7 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="corrupt only every Nth frame")
     parser.add_argument("--surgery", type=Path, nargs="*", default=[], metavar="VIDEO", help="from other sites")
+    parser.add_argument("--other", type=Path, nargs="*", default=[], metavar="DATA", help="other kinds of surgery")
     parser.add_argument("--photographs", type=Path, metavar="FOLDER", help="ones that the model has not seen")
     parser.add_argument("--json", action="store_true", help="on one line")
     args = parser.parse_args()
@@ -41,6 +43,7 @@ def main() -> None:
         report = {
             "tool_free": tool_free(engine, dataset, args.split),
             "statuses": statuses(engine, args.surgery, args.photographs),
+            "kinds": {path.name: named_tools(engine, path, args.split) for path in [args.data, *args.other]},
             "corruptions": corruptions(args.model, dataset, args.split, args.every),
         }
         print(json.dumps(report, indent=None if args.json else 2))
@@ -80,6 +83,14 @@ def tool_free(engine: Engine, dataset: Dataset, split: str) -> dict[str, Any]:
     looked = [result for result in results if result.status == "ok"]
     empty = sum(not any(answer.box_xyxy for answer in result.answers) for result in looked)
     return {"crops": len(results), "answered": len(looked), "with_no_tool_reported": empty}
+
+
+def named_tools(engine: Engine, data: Path, split: str) -> Counter:
+    """The frames of each status, and those in which it names a tool."""
+    session, frames = engine.session(), read_dataset(data).required_split(split)
+    results = [session.answer(read_frame(frame)) for frame in frames]
+    named = sum(any(tool.name != UNKNOWN_TOOL for tool in result.tools or ()) for result in results)
+    return Counter({"frames": len(results), "with_a_named_tool": named}) + Counter(str(it.status) for it in results)
 
 
 def statuses(engine: Engine, videos: list[Path], photographs: Path | None) -> dict[str, Counter]:

@@ -1,7 +1,8 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-add_library(vqla SHARED src/description.cpp src/frame.cpp src/model.cpp src/resize.cpp src/session.cpp src/vqla.cpp)
+add_library(vqla SHARED src/borders.cpp src/description.cpp src/frame.cpp src/instruments.cpp src/model.cpp
+                        src/resize.cpp src/session.cpp src/vqla.cpp)
 add_library(vqla::vqla ALIAS vqla)
 set_target_properties(vqla PROPERTIES
   CXX_STANDARD 17

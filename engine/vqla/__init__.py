@@ -3,7 +3,7 @@
 from vqla.engine import Engine, Session
 from vqla.errors import QuestionError, VqlaError
 from vqla.model.metadata import Question
-from vqla.model.results import Answer, Result
+from vqla.model.results import Answer, Result, Tool
 from vqla.tracking.handover import Answered, Handover
 from vqla.tracking.video_session import VideoSession
 
@@ -16,6 +16,7 @@ __all__ = [
     "QuestionError",
     "Result",
     "Session",
+    "Tool",
     "VideoSession",
     "VqlaError",
 ]

@@ -12,10 +12,11 @@ from vqla.backends import Runner, open_backend
 from vqla.errors import BackendError, QuestionError, VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
-from vqla.model.matching import match_question
+from vqla.model.matching import match_question, match_tools
 from vqla.model.metadata import Question
 from vqla.model.model_file import ModelFile
-from vqla.model.results import Outputs, Result, check_finite, make_result
+from vqla.model.reading import ResultReader
+from vqla.model.results import Outputs, Result, check_finite
 
 MAX_QUESTIONS = 1024
 
@@ -38,8 +39,14 @@ class Engine:
         """The questions that the model was trained on."""
         return self.model.description.questions
 
-    def session(self, questions: Iterable[str] | str | None = None) -> "Session":
-        """Match typed questions to the model's, once, for any number of frames. None asks all of them."""
+    def session(
+        self, questions: Iterable[str] | str | None = None, *, tools: Iterable[str] | str | None = None
+    ) -> "Session":
+        """Match typed questions to the model's, once, for any number of frames. None asks all of them.
+
+        `tools` are the only ones in use, so that no instrument gets another's name.
+        """
+        in_use = None if tools is None else match_tools(tools, self.model.description)
         if questions is None:
             rows = list(range(len(self.questions)))
         else:
@@ -52,13 +59,21 @@ class Engine:
             runner = self._loaded.runner(distinct)
         except Exception as error:  # the runtimes' own errors share no narrower base
             raise BackendError(self.model.path, {self.backend: first_line(error)}) from error
-        return Session(self.model, tuple(self.questions[row] for row in rows), runner, order)
+        return Session(self.model, tuple(self.questions[row] for row in rows), runner, order, in_use)
 
 
 class Session:
     """Answers its questions about any frame. Calls from several threads take turns."""
 
-    def __init__(self, model: ModelFile, questions: tuple[Question, ...], runner: Runner, order: np.ndarray) -> None:
+    def __init__(
+        self,
+        model: ModelFile,
+        questions: tuple[Question, ...],
+        runner: Runner,
+        order: np.ndarray,
+        tools: tuple[str, ...] | None,
+    ) -> None:
+        self.tools, self.reader = tools, ResultReader(model.description, questions, tools)
         self.questions, self.answers = questions, model.description.answers
         self._model, self._runner, self._order = model, runner, order
         self._lock = threading.Lock()
@@ -90,12 +105,14 @@ class Session:
         )[0]
 
     def result(self, outputs: Outputs, roi: Rectangle) -> Result:
-        return make_result(outputs, roi, self.questions, self.answers)
+        return self.reader.read(outputs, roi)
 
     def run(self, frame: Frame, roi: Rectangle | None) -> tuple[Outputs, Rectangle]:
         """The model's raw outputs for `roi`, or else for the region of interest that it finds."""
         with self._lock:
-            (probabilities, boxes, signal), roi = self._runner(frame, roi)
-            outputs = Outputs(probabilities[self._order], boxes[self._order], signal.copy())  # the caller's own
+            (probabilities, boxes, *of_frame), roi = self._runner(frame, roi)
+            outputs = Outputs(
+                probabilities[self._order], boxes[self._order], *(it.copy() for it in of_frame if it is not None)
+            )
         check_finite(outputs, self._model.path)
         return outputs, roi

@@ -20,6 +20,7 @@ struct Answers {
     long frame = -1;
     vqla_result result{};
     std::vector<vqla_answer> answers;
+    vqla_tools tools{};
 };
 
 // The two threads swap buffers here. The lock is held for a swap, never for a copy or for the model.
@@ -49,13 +50,14 @@ static void answer_frames(Exchange &exchange, vqla_session *session, size_t ques
             std::swap(frame.rgb, exchange.newest.rgb);
             found.frame = std::exchange(exchange.newest.number, -1);
         }
-        vqla_frame view{};  // set view.picture if the camera's picture has black borders
+        vqla_frame view{};
         view.format = VQLA_FORMAT_RGB;
         view.width = width;
         view.height = height;
         view.planes[0] = {frame.rgb.data(), frame.rgb.size(), 3 * static_cast<size_t>(width)};
         found.answers.resize(questions);
-        check(vqla_session_answer(session, &view, found.answers.data(), questions, &found.result));
+        check(vqla_session_answer_with_tools(session, &view, found.answers.data(), questions, &found.result,
+                                             &found.tools));
         std::lock_guard held(exchange.lock);
         std::swap(found, exchange.latest);
     }
@@ -75,6 +77,10 @@ static void draw_new_answers(Exchange &exchange) {
         std::printf("  %s %s", answer.question, answer.answer);
         if (answer.has_box) std::printf(" [%.0f, %.0f, %.0f, %.0f]", box[0], box[1], box[2], box[3]);
         std::printf("\n");
+    }
+    for (size_t index = 0; index < shown.tools.count; index++) {
+        const vqla_tool &tool = shown.tools.items[index];
+        std::printf("  %s [tip at %.0f, %.0f]\n", tool.name, tool.tip_xy[0], tool.tip_xy[1]);
     }
 }
 

@@ -1,13 +1,15 @@
 """Compares a model file with the checkpoint that it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqla.imaging.boxes import iou
 from vqla.model.metadata import Description
-from vqla.model.results import Outputs, choose_answers
+from vqla.model.reading import ResultReader
+from vqla.model.results import Outputs
+from vqla_training.evaluation.scoring import replies_of
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,24 @@ LIMITS = {"fp32": Agreement(0.99, 0.99, 0.001), "fp16": Agreement(0.98, 0.97, 0.
 
 
 def compare(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> Agreement:
-    first, second = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (expected, actual))
-    given, other = (choose_answers(outputs.probabilities, description.answers)[1] for outputs in (first, second))
-    same = (given == other) & np.array([[one.status == two.status] for one, two in zip(expected, actual, strict=True)])
-    has_box = np.broadcast_to([question.has_box for question in description.questions], given.shape)
-    boxed = has_box & (np.array(description.answers)[given] != [question.absent for question in description.questions])
-    overlaps = iou(first.boxes, second.boxes)[boxed if boxed.any() else has_box]
-    return Agreement(
-        float(same.mean()),
-        float(overlaps.mean()) if overlaps.size else 1.0,
-        float(np.abs(first.probabilities - second.probabilities).max(-1).mean()),
-    )
+    """The worse of the direct outputs and of what is read from the list of instruments."""
+    gaps = [
+        np.abs(one.probabilities - other.probabilities).max(-1) for one, other in zip(expected, actual, strict=True)
+    ]
+    readings = [_compare_replies(expected, actual, it) for it in (description, replace(description, detector=None))]
+    same, overlap = np.min(readings, axis=0).tolist()
+    return Agreement(same, overlap, float(np.mean(gaps)))
+
+
+def _compare_replies(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> list[float]:
+    reader, same = ResultReader(description, description.questions), []
+    overlaps, unseen = list[np.ndarray](), list[np.ndarray]()
+    for one, other in zip(expected, actual, strict=True):
+        # Signal is left out, so that a frame which is not taken for surgery still tests the rest.
+        first, second = (replies_of(it._replace(signal=np.ones(1)), description, reader) for it in (one, other))
+        for question, reply, again in zip(description.questions, first, second, strict=True):
+            same.append(reply.delivered == again.delivered and one.status == other.status)
+            if question.has_box:
+                (unseen if reply.delivered in (question.absent, None) else overlaps).append(iou(reply.box, again.box))
+    overlaps = overlaps or ([] if description.detector else unseen)
+    return [float(np.mean(same)), float(np.mean(overlaps)) if overlaps else 1.0]

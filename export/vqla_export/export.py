@@ -52,7 +52,7 @@ def export(checkpoint: Checkpoint, path: Path, precision: str, dataset: Dataset 
         scenes = load_scenes([frames[index] for index in chosen], spec)
         compared = [scene.image for scene in scenes[-comparing:]]
         # Ranges that fit only the training videos would clip on other operations.
-        augment = Augmenter(Augmentation())
+        augment = Augmenter(Augmentation(overlay=0.1))
         calibration = [augment(scene, rng).image for scene in scenes[:calibrating]]
 
     expected = list(run_inference(InferenceWrapper(checkpoint.training_wrapper()), compared))

@@ -11,7 +11,7 @@ import onnx
 import torch
 
 from vqla.model.metadata import Description
-from vqla.model.model_file import INPUTS, OUTPUTS, ModelFile, weights_file
+from vqla.model.model_file import INPUTS, ModelFile, weights_file
 from vqla_training.models.wrappers import InferenceWrapper
 
 OPSET = 18  # ONNX Runtime's CUDA provider lags behind on later ones
@@ -28,7 +28,7 @@ def trace(inference: InferenceWrapper, description: Description) -> onnx.ModelPr
             inference,
             (image, rows),
             input_names=INPUTS,
-            output_names=OUTPUTS,
+            output_names=description.output_names,
             dynamic_shapes=(None, {0: "Q"}),
             opset_version=OPSET,
             verbose=False,

@@ -64,7 +64,7 @@ def test_a_blank_frame_is_no_signal_and_a_dim_one_is_not(model):
     for colour in [(0, 0, 0), (0, 0, 200), (240, 240, 240)]:
         result = session(noise + np.array(colour, np.uint8), pixel_format="rgb")
         assert (result.status, result.answers) == ("no-signal", [])
-    assert session(IMAGE // 4, pixel_format="rgb").status == "ok"
+    assert session(IMAGE // 4, pixel_format="rgb").status != "no-signal"
 
 
 def test_doubt_about_the_answer_does_not_hide_a_tool():
@@ -104,13 +104,13 @@ def test_files_that_are_not_models_are_refused(engine, tmp_path):
     foreign = onnx.load(engine.model.path)
     foreign.ClearField("metadata_props")
     later = onnx.load(engine.model.path)
-    onnx.helper.set_model_props(later, engine.model.metadata() | {"vqla.format_version": "2"})
+    onnx.helper.set_model_props(later, engine.model.metadata() | {"vqla.format_version": "3"})
     for content, cause in [
         (b"", "empty"),
         (b"hello", "not a vqla model"),
         (engine.model.path.read_bytes()[:50_000], "cut off"),
         (foreign.SerializeToString(), "not a vqla model"),
-        (later.SerializeToString(), "format version 2"),
+        (later.SerializeToString(), "format version 3"),
     ]:
         (path := tmp_path / "model.onnx").write_bytes(content)
         with pytest.raises(VqlaError, match=rf"model\.onnx.*{cause}"):

@@ -87,4 +87,4 @@ def test_the_pytorch_back_ends_module_agrees_with_its_checkpoint(architecture, d
     actual = [Outputs(*(tensor.numpy() for tensor in half(torch.tensor(image), rows))) for image in images]
     agreement = compare(expected, actual, checkpoint.description)
     assert agreement.box_iou > 0.99 and 0 < agreement.probability_error < 0.002
-    assert {array.dtype for array in actual[0]} == {np.dtype(np.float32)}
+    assert {array.dtype for array in actual[0] if array is not None} == {np.dtype(np.float32)}

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from support import CLIP, ROOT
-from support.stub_models import checksum_model, table_model
+from support.stub_models import checksum_model, grey, listing_model, random_detections, table_model
 from vqla import Engine, Question, VqlaError
 from vqla.imaging.borders import find_roi
 from vqla.imaging.boxes import Rectangle
@@ -21,7 +21,7 @@ from vqla.model import bundled
 
 BUILD = ROOT / "build"
 DRAWINGS = bundled.resolve("drawings", bundled.INT8)
-Driver = runpy.run_path(ROOT / "benchmarks/native_driver.py")["Driver"]
+NATIVE = runpy.run_path(ROOT / "benchmarks/native_driver.py")
 pytestmark = pytest.mark.skipif(
     not (BUILD / "vqla_driver").exists(),
     reason="needs the C library, built on ONNX Runtime's C package: run .ci/native",
@@ -30,12 +30,12 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture
 def driver():
-    with Driver() as driver:
+    with NATIVE["Driver"]() as driver:
         yield driver
 
 
-def python_session(path, questions=None):
-    return Engine(path, backend="onnxruntime", threads=1).session(questions)
+def python_session(path, questions=None, tools=None):
+    return Engine(path, backend="onnxruntime", threads=1).session(questions, tools=tools)
 
 
 def random_frame(rng, pixel_format):
@@ -49,7 +49,7 @@ def random_frame(rng, pixel_format):
 
 
 @pytest.mark.parametrize("resize_filter", ["linear", "antialias"])
-def test_every_format_size_stride_and_rectangle_gives_pythons_picture(driver, tmp_path, resize_filter):
+def test_every_format_size_stride_and_rectangle_gives_pythons_input(driver, tmp_path, resize_filter):
     rng, checksums = np.random.default_rng(0), set()
     for height, width in [(256, 320), (37, 53)]:
         driver.open(path := checksum_model(tmp_path / "checksum.onnx", InputSpec(height, width, resize_filter)))
@@ -63,11 +63,47 @@ def test_every_format_size_stride_and_rectangle_gives_pythons_picture(driver, tm
                 for side in frame.planes[0].shape[:2]
             )
             roi = Rectangle(left, top, right, bottom)
-            expected = session.result(*session.run(frame, roi))
+            expected = session.result(*session.run(frame, roi if number % 5 else None))
             given = roi if number % 5 else Rectangle(0, 0, 0, 0)
             assert driver.answer(pixels, given, pixel_format=pixel_format, padding=number % 4, **colour) == expected
             checksums.update(answer.confidence for answer in expected.answers)
     assert len(checksums) > 120
+
+
+@pytest.mark.parametrize("pixel_format", [*PIXEL_FORMATS, *YUV_FORMATS])
+def test_borders_are_found_as_python_finds_them(driver, tmp_path, pixel_format):
+    driver.open(path := checksum_model(tmp_path / "checksum.onnx", InputSpec(24, 32, "linear")))
+    session, rng, boxes = python_session(path), np.random.default_rng(2), set()
+    for _ in range(40):
+        lit = rng.integers(0, rng.choice([20, 40, 256]), (2 * rng.integers(10, 150), 2 * rng.integers(10, 150), 3))
+        padding = 2 * rng.integers(0, 40, (2, 2)) * rng.integers(0, 2, (2, 2))
+        rgb = np.pad(lit, [*padding, (0, 0)], constant_values=rng.choice([0, 16, 27])).astype(np.uint8)
+        call = NATIVE["in_format"](rgb, pixel_format)
+        found = driver.answer(**call)
+        assert found == session(call.pop("pixels"), **call)
+        boxes.update(answer.box_xyxy[0] > 0.1 * rgb.shape[1] + 1 for answer in found.answers)
+    assert boxes == {False, True}
+
+
+@pytest.mark.parametrize("tools", [None, ["hook"]])
+def test_the_list_of_instruments_and_its_answers_are_pythons(driver, tmp_path, tools):
+    rng = np.random.default_rng(3)
+    driver.open(path := listing_model(tmp_path / "stub.onnx", [random_detections(rng) for _ in range(256)]))
+    if tools:
+        with pytest.raises(VqlaError, match="no tool"):
+            driver.use_tools(["needle driver"])
+        driver.use_tools(tools)
+    session = python_session(path, tools=tools)
+    results = [driver.answer(grey(level), pixel_format="rgb") for level in range(256)]
+    assert results == [session(grey(level), pixel_format="rgb") for level in range(256)]
+    assert {result.status for result in results} == {"ok", "other-surgery"}
+    assert {tool.name for result in results for tool in result.tools} == {"unknown", *(tools or ["grasper", "hook"])}
+
+
+def test_a_version_1_file_gets_pythons_answers(driver):
+    driver.open(path := ROOT / "tests/version_1/model.onnx")
+    image = CLIP.draw(80)[0]
+    assert driver.answer(image, pixel_format="rgb") == python_session(path)(image, pixel_format="rgb")
 
 
 def answer_both_ways(driver, path, level=200):
@@ -164,6 +200,9 @@ def test_the_example_console_prints_pythons_answers():
     done = subprocess.run([console, DRAWINGS, str(width), str(height)], input=frames, capture_output=True, timeout=60)
     assert done.returncode == 0, done.stderr
     assert find_roi(frame_from_array(images[-1], "rgb")) == (0, 0, width, height)
-    expected = python_session(DRAWINGS)(images[-1], pixel_format="rgb").answers
+    expected = python_session(DRAWINGS)(images[-1], pixel_format="rgb")
     printed = done.stdout.decode().partition("frame 8: ok\n")[2].splitlines()
-    assert [line.partition(" [")[0] for line in printed] == [f"  {it.question} {it.answer}" for it in expected]
+    assert [line.partition(" [")[0] for line in printed] == [
+        *(f"  {it.question} {it.answer}" for it in expected.answers),
+        *(f"  {it.name}" for it in expected.tools),
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vqla.imaging.drawings import Clip
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.questions import trainable_questions
+from vqla_training.data.questions import detector_for, trainable_questions
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.tokens import tokenize
 
@@ -53,4 +53,5 @@ def tiny_checkpoint(variant, dataset, as_in_papers=False):
     config = ARCHITECTURES[architecture].presets["tiny"].changed(dict(change.split("=") for change in changes))
     questions = trainable_questions(dataset, as_in_papers)
     text = tokenize([question.text for question in questions])
-    return Checkpoint.untrained(architecture, config, questions, text, False)
+    detector = None if as_in_papers else detector_for(questions, dataset)
+    return Checkpoint.untrained(architecture, config, questions, text, False, detector)

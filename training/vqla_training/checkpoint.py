@@ -1,9 +1,9 @@
 """Checkpoints: safetensors files that describe themselves."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from vqla._util.files import atomic_path
 from vqla._util.text import first_line
 from vqla.errors import VqlaError
 from vqla.model import bundled
-from vqla.model.metadata import Description, Question, check_format_version
+from vqla.model.metadata import Description, Detector, Question, check_format_version
+from vqla_training.data.formats.collector import TEMPLATES
 from vqla_training.data.questions import all_answers
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.contract import Model, ModelConfig, TaskSpec
@@ -50,24 +51,38 @@ class Checkpoint:
         questions: tuple[Question, ...],
         text: TokenizedQuestions,
         pretrained: bool,
+        detector: Detector | None = None,
     ) -> Self:
-        answers = all_answers(questions)
-        model = _build(architecture, config, questions, answers, text, pretrained)
-        return cls(model, Description(architecture, model.input_spec, questions, answers), text)
+        model_class, answers = ARCHITECTURES[architecture].model, all_answers(questions)
+        detector = (
+            replace(detector, **config.detector_settings()) if detector and model_class.lists_instruments else None
+        )
+        model = model_class(config, TaskSpec(questions, answers, text.tokens, text.vocabulary, detector), pretrained)
+        return cls(model, Description(architecture, model.input_spec, questions, answers, detector=detector), text)
 
     @classmethod
     def load(cls, name_or_path: str | Path, changes: dict[str, Any] | None = None) -> Self:
         """`changes` are to its config."""
         path = bundled.resolve(name_or_path, bundled.CHECKPOINT)
+        description = read_description(path)
         with _opened(path) as file:
-            metadata = file.metadata()
-            description = Description.from_json(metadata["vqla.description"])
+            metadata, weights = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            architecture, stored = ARCHITECTURES[description.architecture], json.loads(metadata["vqla.config"])
+            if metadata["vqla.checkpoint_version"] == "1":
+                weights = {_renamed(key): weight for key, weight in weights.items()}
+                architecture.model.from_version_1(stored, weights)
+            config = architecture.presets["full"].changed(stored | (changes or {}))
             text = TokenizedQuestions(**json.loads(metadata["vqla.text"]))
-            name, questions, answers = description.architecture, description.questions, description.answers
-            config = read_config(path).changed(changes or {})
-            model = _build(name, config, questions, answers, text, pretrained=False)
-            model.load_state_dict(_weights(file))
-        return cls(model.eval(), description, text)
+            empty = cls.untrained(
+                description.architecture, config, description.questions, text, False, description.detector
+            )
+            empty.model.load_state_dict(weights)
+        return cls(empty.model.eval(), replace(description, detector=empty.description.detector), text)
+
+    @property
+    def task(self) -> TaskSpec:
+        described, text = self.description, self.text
+        return TaskSpec(described.questions, described.answers, text.tokens, text.vocabulary, described.detector)
 
     def save(self, path: Path, half: bool = False) -> None:
         weights = {
@@ -86,15 +101,37 @@ class Checkpoint:
             save_file(weights, scratch, metadata)
             scratch.chmod(mode)  # safetensors makes its files unreadable to other users
 
-    def start_from(self, name_or_path: str) -> None:
-        """Take another checkpoint's weights, but for those whose shapes follow from its questions and answers."""
-        path, own = bundled.resolve(name_or_path, bundled.CHECKPOINT), self.model.state_dict()
-        with _opened(path) as file:
-            theirs = {key: it for key, it in _weights(file).items() if not key.startswith(self.model.post_fit_modules)}
-        theirs = self.model.remap_classes(theirs, read_description(path).questions)
+    def with_config(self, changes: Mapping[str, Any]) -> Self:
+        described = self.description
+        return self._rebuilt(self.model.config.changed(changes), described.questions, described.detector)
+
+    def with_questions(self, questions: Sequence[Question], detector: Detector | None) -> Self:
+        """Some of its own."""
+        return self._rebuilt(self.model.config, questions, detector)
+
+    def _rebuilt(self, config: ModelConfig, questions: Sequence[Question], detector: Detector | None) -> Self:
+        tokens = {it.text: row for it, row in zip(self.description.questions, self.text.tokens, strict=True)}
+        text = replace(self.text, tokens=[tokens[question.text] for question in questions])
+        other = self.untrained(self.description.architecture, config, tuple(questions), text, False, detector)
+        other.start_from(self)
+        other.model.eval()
+        kept = {name: getattr(self.description, name) for name in ("credits", "scores", "workflow")}
+        return replace(other, description=replace(other.description, **kept))
+
+    def start_from(self, source: "Checkpoint") -> None:
+        """Take another's weights. Those of a class, an answer or a word go to the one of the same name."""
+        theirs, own = source.model.state_dict(), self.model.state_dict()
+        their_axes = source.model.named_axes(source.task)
+        for key, (axis, names) in self.model.named_axes(self.task).items():
+            places = {name: place for place, name in enumerate(their_axes[key][1])}
+            rows, weight = theirs[key].movedim(axis, 0), own[key].clone()
+            for place, name in enumerate(names):
+                if name in places and rows.shape[1:] == weight.movedim(axis, 0).shape[1:]:
+                    weight.movedim(axis, 0)[place] = rows[places[name]]
+            theirs[key] = weight
         fitting = {key: weight for key, weight in theirs.items() if key in own and weight.shape == own[key].shape}
         if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
-            raise VqlaError(f"{path}: has no {unfit[0]} of this shape; start from the same model and preset")
+            raise VqlaError(f"the checkpoint has no {unfit[0]} of this shape; start from the same model and preset")
         self.model.load_state_dict(fitting, strict=False)
 
     def training_wrapper(self) -> TrainingWrapper:
@@ -103,20 +140,25 @@ class Checkpoint:
 
 def read_description(path: Path) -> Description:
     with _opened(path) as file:
-        return Description.from_json(file.metadata()["vqla.description"])
+        description = Description.from_json(file.metadata()["vqla.description"])
+        if file.metadata()["vqla.checkpoint_version"] == "1":
+            return _with_detector(description, json.loads(file.metadata()["vqla.config"]))
+        return description
 
 
-def read_config(path: Path) -> ModelConfig:
-    architecture = read_description(path).architecture
-    with _opened(path) as file:
-        return ARCHITECTURES[architecture].presets["full"].changed(json.loads(file.metadata()["vqla.config"]))
+def _with_detector(description: Description, config: dict[str, Any]) -> Description:
+    """Version 1 does not say whose boxes are the tools' own, but those are the sets with generated questions."""
+    located = [it for it in description.questions if it.kind == "location"]
+    generated = all(it.has_box and it.text == TEMPLATES["location"].format(it.subject) for it in located)
+    if not (located and generated and ARCHITECTURES[description.architecture].model.lists_instruments):
+        return description
+    questions = tuple(replace(it, from_box=it in located) for it in description.questions)
+    detector = Detector(tuple(str(it.subject) for it in located), threshold=config.get("least_chance", 0.5))
+    return replace(description, questions=questions, detector=detector)
 
 
-def _weights(file: Any) -> dict[str, torch.Tensor]:
-    def renamed(key: str) -> str:
-        return next((new + key.removeprefix(old) for old, new in VERSION_1_KEYS.items() if key.startswith(old)), key)
-
-    return {renamed(key): file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+def _renamed(key: str) -> str:
+    return next((new + key.removeprefix(old) for old, new in VERSION_1_KEYS.items() if key.startswith(old)), key)
 
 
 @contextmanager
@@ -133,15 +175,3 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _fits_fp16(name: str, tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() and "running_" not in name  # variances can be out of its range
-
-
-def _build(
-    architecture: str,
-    config: ModelConfig,
-    questions: tuple[Question, ...],
-    answers: tuple[str, ...],
-    text: TokenizedQuestions,
-    pretrained: bool,
-) -> Model:
-    task = TaskSpec(questions, answers, text.tokens, len(text.vocabulary))
-    return ARCHITECTURES[architecture].model(config, task, pretrained)

@@ -2,4 +2,5 @@
 
 from vqla_training.cli.train import main
 
-main()
+if __name__ == "__main__":
+    main()

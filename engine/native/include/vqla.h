@@ -43,6 +43,7 @@ typedef struct vqla_session vqla_session;
 typedef struct vqla_error vqla_error;
 
 enum { VQLA_MAX_SIDE = 16384, VQLA_MAX_PIXELS = 8192 * 8192, VQLA_MAX_QUESTIONS = 1024, VQLA_MAX_THREADS = 256 };
+enum { VQLA_MAX_TOOLS = 10 };
 
 /* No format, matrix or range is 0: each must be stated, since a wrong guess gives wrong answers silently. */
 enum {
@@ -72,14 +73,15 @@ typedef struct {
     int32_t width, height;  /* in pixels */
     vqla_plane planes[2];   /* only NV12 uses the second */
     int32_t matrix, range;  /* a VQLA_MATRIX_ and a VQLA_RANGE_; only YUV formats use them */
-    vqla_rectangle picture; /* the frame without its black borders; all 0 for the whole frame */
+    vqla_rectangle picture; /* the frame without its black borders; all 0 to have them found, as Python does */
 } vqla_frame;
 
 enum {
     VQLA_STATUS_FAILED, /* the call returned an error */
     VQLA_STATUS_OK,
-    VQLA_STATUS_NO_SIGNAL, /* these two mean "could not look", and have no answers */
-    VQLA_STATUS_NOT_SURGERY
+    VQLA_STATUS_NO_SIGNAL, /* these three mean "could not look", and have no answers */
+    VQLA_STATUS_NOT_SURGERY,
+    VQLA_STATUS_OTHER_SURGERY /* see vqla_model_other_surgery */
 };
 
 typedef struct {
@@ -90,14 +92,26 @@ typedef struct {
 typedef struct {
     const char *question;
     const char *answer;
-    double confidence;  /* the model's probability for the answer; it is not calibrated */
+    double confidence;  /* the probability that the answer is right */
     bool has_box;       /* false if the subject is not in view, or the question is not about a place */
     double box_xyxy[4]; /* in pixels of the whole frame */
 } vqla_answer;
 
+typedef struct {
+    const char *name; /* a tool of the model's, or "unknown" */
+    double confidence;
+    double box_xyxy[4], tip_xy[2]; /* in pixels of the whole frame */
+} vqla_tool;
+
+typedef struct {
+    bool is_listed; /* false if the model gives no list */
+    size_t count;   /* 0 unless the status is VQLA_STATUS_OK */
+    vqla_tool items[VQLA_MAX_TOOLS];
+} vqla_tools;
+
 enum {
     VQLA_ERROR_ARGUMENT = 1, /* a null pointer, or a bad size, stride, format or rectangle */
-    VQLA_ERROR_QUESTION,     /* not one of the model's questions */
+    VQLA_ERROR_QUESTION,     /* not one of the model's questions or tools */
     VQLA_ERROR_MODEL,        /* the file is missing, cut off, foreign or too new, or it gave a NaN */
     VQLA_ERROR_PROVIDER,     /* the provider is unknown, or cannot run the model here */
     VQLA_ERROR_RUNTIME       /* anything else, such as a lack of memory */
@@ -110,12 +124,15 @@ VQLA_API VQLA_CHECKED vqla_error *vqla_model_open(const char *path, const char *
                                                   vqla_model **model);
 VQLA_API void vqla_model_free(vqla_model *model);
 
-/* The questions that the model was taught are numbered from 0. The text is NULL past the last. */
+/* The questions that the model was trained on are numbered from 0. The text is NULL past the last. */
 VQLA_API size_t vqla_model_question_count(const vqla_model *model);
 VQLA_API const char *vqla_model_question(const vqla_model *model, size_t number);
 
 /* The number of the question with exactly this text. */
 VQLA_API VQLA_CHECKED vqla_error *vqla_model_find_question(const vqla_model *model, const char *text, size_t *number);
+
+/* The model to use when the status is VQLA_STATUS_OTHER_SURGERY. NULL if this one never gives that status. */
+VQLA_API const char *vqla_model_other_surgery(const vqla_model *model);
 
 /* Makes a session that asks `count` questions, by number; NULL with a count of 0 asks all of them. It runs the model
  * once, so that the first frame is quick. With TensorRT it builds an engine. On failure, *session is NULL. */
@@ -123,12 +140,21 @@ VQLA_API VQLA_CHECKED vqla_error *vqla_session_create(const vqla_model *model, c
                                                       vqla_session **session);
 VQLA_API void vqla_session_free(vqla_session *session);
 
+/* From now on, only these tools are in use, so no instrument gets another's name. Give the names exactly as the
+ * model's questions have them. NULL with a count of 0 means any tool, as in a new session. */
+VQLA_API VQLA_CHECKED vqla_error *vqla_session_use_tools(vqla_session *session, const char *const *names, size_t count);
+
 /* Answers in the order asked. `answers` has room for `capacity`, which is at least the number of questions.
  * This blocks until the model has run, so a render loop calls it from another thread. */
 VQLA_API VQLA_CHECKED vqla_error *vqla_session_answer(vqla_session *session, const vqla_frame *frame,
                                                       vqla_answer *answers, size_t capacity, vqla_result *result);
 
-/* "ok", "no-signal" or "not-surgery", as in Python and JSON; "failed" for anything else. */
+/* The same, and every instrument in view, the surest first. Each frame stands alone, so there are no tracks. */
+VQLA_API VQLA_CHECKED vqla_error *vqla_session_answer_with_tools(vqla_session *session, const vqla_frame *frame,
+                                                                 vqla_answer *answers, size_t capacity,
+                                                                 vqla_result *result, vqla_tools *tools);
+
+/* "ok", "no-signal", "not-surgery" or "other-surgery", as in Python and JSON; "failed" for anything else. */
 VQLA_API const char *vqla_status_name(int32_t status);
 
 /* A VQLA_ERROR_, and one line with the cause and the way out, which lasts as long as the error. For NULL: 0 and "". */

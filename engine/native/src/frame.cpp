@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iterator>
 
+#include "borders.hpp"
 #include "failure.hpp"
 
 namespace vqla {
@@ -41,10 +42,9 @@ std::string size_of(const vqla_frame &frame) { return to_string(frame.width) + "
 
 vqla_rectangle checked_roi(const vqla_frame &frame) {
     const auto [left, top, right, bottom] = frame.picture;
-    if (!left && !top && !right && !bottom) return {0, 0, frame.width, frame.height};
     if (left < 0 || left >= right || right > frame.width || top < 0 || top >= bottom || bottom > frame.height)
         refuse("the picture is empty or outside the " + size_of(frame) +
-               " frame; give its left, top, right and bottom, or four zeros for the whole frame");
+               " frame; give its left, top, right and bottom, or four zeros to have it found");
     return frame.picture;
 }
 
@@ -103,10 +103,18 @@ Source checked_source(const vqla_frame &frame) {
         refuse("the frame is " + size_of(frame) + "; UYVY and YUYV need an even width");
 
     const Format &format = FORMATS[frame.format - 1];
-    Source source{{}, format.is_yuv, checked_roi(frame)};
-    for (int index = 0; index < 3; index++)
-        source.job.channels[index] = checked_channel(frame, format.channels[index], source.roi);
+    const auto [left, top, right, bottom] = frame.picture;
+    const bool is_stated = left || top || right || bottom;
+    Source source{{}, format.is_yuv, is_stated ? checked_roi(frame) : vqla_rectangle{0, 0, frame.width, frame.height}};
+    const auto set_channels = [&] {
+        for (int index = 0; index < 3; index++)
+            source.job.channels[index] = checked_channel(frame, format.channels[index], source.roi);
+    };
+    set_channels();
     if (format.is_yuv) set_colour(frame, source.job);
+    if (is_stated) return source;
+    source.roi = find_roi(source.job.channels, format.is_yuv ? frame.range : 0);
+    set_channels();
     return source;
 }
 

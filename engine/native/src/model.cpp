@@ -10,7 +10,7 @@
 namespace vqla {
 namespace {
 
-constexpr int FORMAT_VERSION = 1;
+constexpr int FORMAT_VERSION = 2;
 constexpr char TELEMETRY_SWITCH[] = "ORT_DISABLE_TELEMETRY";
 
 // ONNX Runtime reports to its maker as its environment is made, before its own call for this can be used. setenv is
@@ -88,7 +88,7 @@ void Model::read_description(const Ort::Session &network) {
     for (const char *key : {"vqla.format_version", "vqla.description", "vqla.precision", "vqla.weights_sha256"})
         if (metadata(network, key).empty()) throw not_a_model(path_, std::string("it has no ") + key);
     const std::string version = metadata(network, "vqla.format_version");
-    if (version != std::to_string(FORMAT_VERSION))
+    if (const long found = std::strtol(version.c_str(), nullptr, 10); found < 1 || found > FORMAT_VERSION)
         throw Failure(VQLA_ERROR_MODEL, path_ + ": has format version " + version + ", and this vqla reads up to " +
                                             std::to_string(FORMAT_VERSION) + "; upgrade vqla");
     const auto description = Description::from_json(metadata(network, "vqla.description"));
@@ -139,11 +139,16 @@ void Model::cannot_run(const std::string &reason) const {
                                            "GPU, and that this ONNX Runtime has that provider, or use cpu");
 }
 
+const char *Model::kept(const std::string &text) const {
+    const std::lock_guard lock(keeping_);
+    return kept_.insert(text).first->c_str();
+}
+
 size_t Model::find_question(const std::string &text) const {
     for (size_t number = 0; number < description_.questions.size(); number++)
         if (description_.questions[number].text == text) return number;
-    throw Failure(VQLA_ERROR_QUESTION, "the model was not trained on \"" + text + "\"; give the exact text of a question " +
-                                           "that vqla_model_question lists, such as \"" +
+    throw Failure(VQLA_ERROR_QUESTION, "the model was not trained on \"" + text + "\"; give the exact text of a " +
+                                           "question that vqla_model_question lists, such as \"" +
                                            description_.questions.front().text + "\"");
 }
 

@@ -4,12 +4,14 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "description.hpp"
 
 namespace vqla {
 
-// It does not change once it is made, so any number of threads may share it.
+// Any number of threads may share it.
 class Model {
 public:
     Model(std::string path, std::string provider, int threads);
@@ -17,6 +19,9 @@ public:
     const std::string &path() const { return path_; }
     const Description &description() const { return description_; }
     size_t find_question(const std::string &text) const;
+
+    // A copy of an answer's text that lasts as long as the model.
+    const char *kept(const std::string &text) const;
 
     // The network for a session with this many questions.
     std::shared_ptr<Ort::Session> network(size_t questions) const;
@@ -37,6 +42,8 @@ private:
     std::shared_ptr<Ort::Session> cpu_network_;
     Description description_;
     std::string identity_;  // differs between files that answer differently
+    mutable std::mutex keeping_;
+    mutable std::set<std::string> kept_;
 };
 
 }  // namespace vqla

@@ -12,7 +12,7 @@ namespace {
 using std::to_string;
 
 constexpr const char *INPUTS[] = {"picture", "questions"};
-constexpr const char *OUTPUTS[] = {"probabilities", "boxes", "signal"};
+constexpr const char *OUTPUTS[] = {"probabilities", "boxes", "signal", "detections"};
 
 std::vector<int32_t> checked_rows(const size_t *questions, size_t count, size_t known) {
     if (!questions && !count) {
@@ -58,6 +58,15 @@ size_t choose_answer(const float *probabilities, size_t count, size_t not_visibl
 
 double rounded(double value, double steps) { return std::nearbyint(value * steps) / steps; }
 
+// A box or a point, from fractions of the ROI.
+template <typename Fraction, size_t Count>
+void to_pixels(const Fraction *fractions, const vqla_rectangle &roi, double (&pixels)[Count]) {
+    for (size_t at = 0; at < Count; at++) {
+        const double start = at % 2 ? roi.top : roi.left, stop = at % 2 ? roi.bottom : roi.right;
+        pixels[at] = rounded(fractions[at] * (stop - start) + start, 10);
+    }
+}
+
 }  // namespace
 
 Session::Session(std::shared_ptr<const Model> model, const size_t *questions, size_t count)
@@ -71,6 +80,10 @@ Session::Session(std::shared_ptr<const Model> model, const size_t *questions, si
     outputs_.push_back(tensor(probabilities_, {asked, answers}));
     outputs_.push_back(tensor(boxes_, {asked, 4}));
     outputs_.push_back(tensor(signal_, {1}));
+    if (const auto &detector = description.detector) {
+        outputs_.push_back(tensor(detections_, {VQLA_MAX_TOOLS, static_cast<int64_t>(detector->columns)}));
+        use_tools({});
+    }
     try {
         network_ = model_->network(asked);
         run();  // also shows that the outputs are as described
@@ -85,7 +98,14 @@ void Session::run() {
                   outputs_.size());
 }
 
-vqla_result Session::answer(const vqla_frame &frame, vqla_answer *answers, size_t capacity) {
+void Session::use_tools(const std::vector<std::string> &names) {
+    const auto &detector = model_->description().detector;
+    if (!detector) throw Failure(VQLA_ERROR_QUESTION, model_->path() + ": gives no list of instruments to limit");
+    const std::lock_guard lock(turn_);
+    instruments_ = InstrumentList(*detector, names);
+}
+
+vqla_result Session::answer(const vqla_frame &frame, vqla_answer *answers, size_t capacity, vqla_tools &tools) {
     if (capacity < rows_.size())
         throw Failure(VQLA_ERROR_ARGUMENT, "there is room for " + to_string(capacity) + " answers; make room for " +
                                                to_string(rows_.size()));
@@ -93,26 +113,39 @@ vqla_result Session::answer(const vqla_frame &frame, vqla_answer *answers, size_
     const std::lock_guard lock(turn_);
     resizer_.preprocess(source, input_.data());
     run();
-    if (!is_finite(probabilities_) || !is_finite(boxes_) || !is_finite(signal_))
+    if (!is_finite(probabilities_) || !is_finite(boxes_) || !is_finite(signal_) || !is_finite(detections_))
         throw Failure(VQLA_ERROR_MODEL,
                       model_->path() + ": the model gave a NaN; export it again, or train it again if that fails");
+    tools.is_listed = instruments_.has_value();
     if (const int32_t status = status_of(signal_[0]); status != VQLA_STATUS_OK) return {status, 0};
+    if (instruments_) {
+        instruments_->read(detections_);
+        if (instruments_->is_other_surgery()) return {VQLA_STATUS_OTHER_SURGERY, 0};
+        for (const Instrument &instrument : instruments_->listed()) {
+            vqla_tool &tool = tools.items[tools.count++];
+            tool = {instrument.name, rounded(instrument.confidence, 1e4), {}, {}};
+            to_pixels(instrument.row, source.roi, tool.box_xyxy);
+            to_pixels(instrument.tip, source.roi, tool.tip_xy);
+        }
+    }
     for (size_t asked = 0; asked < rows_.size(); asked++) answers[asked] = answer_to(asked, source.roi);
     return {VQLA_STATUS_OK, rows_.size()};
 }
 
-vqla_answer Session::answer_to(size_t asked, const vqla_rectangle &roi) const {
+RawAnswer Session::direct_answer(size_t asked) const {
     const Description &description = model_->description();
-    const Question &question = description.questions[rows_[asked]];
     const float *probabilities = &probabilities_[asked * description.answers.size()];
     const size_t chosen = choose_answer(probabilities, description.answers.size(), description.not_visible);
-    const std::string &text = description.answers[chosen];
-    const bool has_box = question.has_box && text != question.absent;
-    vqla_answer answer{question.text.c_str(), text.c_str(), rounded(probabilities[chosen], 1e4), has_box, {}};
-    for (int corner = 0; has_box && corner < 4; corner++) {
-        const double start = corner % 2 ? roi.top : roi.left, stop = corner % 2 ? roi.bottom : roi.right;
-        answer.box_xyxy[corner] = rounded(boxes_[4 * asked + corner] * (stop - start) + start, 10);
-    }
+    return {description.answers[chosen], probabilities[chosen], &boxes_[4 * asked]};
+}
+
+vqla_answer Session::answer_to(size_t asked, const vqla_rectangle &roi) const {
+    const Question &question = model_->description().questions[rows_[asked]];
+    const bool is_listed = instruments_ && instruments_->covers(question);
+    const auto [text, confidence, box] = is_listed ? instruments_->answer(question) : direct_answer(asked);
+    const bool has_box = box && question.has_box && text != question.absent;
+    vqla_answer answer{question.text.c_str(), model_->kept(text), rounded(confidence, 1e4), has_box, {}};
+    if (has_box) to_pixels(box, roi, answer.box_xyxy);
     return answer;
 }
 

@@ -84,6 +84,12 @@ vqla_error *vqla_model_find_question(const vqla_model *model, const char *text, 
     });
 }
 
+const char *vqla_model_other_surgery(const vqla_model *model) {
+    if (!model) return nullptr;
+    const auto &detector = model->shared->description().detector;
+    return detector && !detector->other_surgery.empty() ? detector->other_surgery.begin()->second.c_str() : nullptr;
+}
+
 vqla_error *vqla_session_create(const vqla_model *model, const size_t *questions, size_t count,
                                 vqla_session **session) {
     return guarded([&] {
@@ -96,15 +102,32 @@ vqla_error *vqla_session_create(const vqla_model *model, const size_t *questions
 
 void vqla_session_free(vqla_session *session) { delete session; }
 
+vqla_error *vqla_session_use_tools(vqla_session *session, const char *const *names, size_t count) {
+    return guarded([&] {
+        require(session, "session");
+        if (count) require(names, "names");
+        for (size_t index = 0; index < count; index++) require(names[index], "a name");
+        session->use_tools({names, names + count});
+    });
+}
+
 vqla_error *vqla_session_answer(vqla_session *session, const vqla_frame *frame, vqla_answer *answers, size_t capacity,
                                 vqla_result *result) {
+    vqla_tools unwanted;
+    return vqla_session_answer_with_tools(session, frame, answers, capacity, result, &unwanted);
+}
+
+vqla_error *vqla_session_answer_with_tools(vqla_session *session, const vqla_frame *frame, vqla_answer *answers,
+                                           size_t capacity, vqla_result *result, vqla_tools *tools) {
     return guarded([&] {
         require(result, "result");
         *result = {VQLA_STATUS_FAILED, 0};
+        require(tools, "tools");
+        *tools = {};
         require(session, "session");
         require(frame, "frame");
         require(answers, "answers");
-        *result = session->answer(*frame, answers, capacity);
+        *result = session->answer(*frame, answers, capacity, *tools);
     });
 }
 
@@ -113,6 +136,7 @@ const char *vqla_status_name(int32_t status) {
         case VQLA_STATUS_OK: return "ok";
         case VQLA_STATUS_NO_SIGNAL: return "no-signal";
         case VQLA_STATUS_NOT_SURGERY: return "not-surgery";
+        case VQLA_STATUS_OTHER_SURGERY: return "other-surgery";
         default: return "failed";
     }
 }

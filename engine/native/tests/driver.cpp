@@ -1,11 +1,13 @@
 // Calls the library as standard input tells it to. benchmarks/native_driver.py is the other end.
 //
 //     open PROVIDER THREADS COUNT QUESTION... PATH
+//     tools NAME,NAME...
 //     frame REPEATS FORMAT WIDTH HEIGHT MATRIX RANGE LEFT TOP RIGHT BOTTOM SIZE STRIDE SIZE STRIDE, then the planes
 //
 // Each gets one line back: the milliseconds that a call took, a tab, and the reply; or "error", a tab, and why.
 #include <chrono>
 #include <iostream>
+#include <sstream>
 
 #include "harness.hpp"
 
@@ -31,6 +33,17 @@ void open(Session &session) {
     std::cout << "\topen";
 }
 
+void use_tools(const Session &session) {
+    std::string line;
+    std::getline(std::cin >> std::ws, line);
+    std::vector<std::string> names;
+    std::vector<const char *> pointers;
+    for (std::istringstream parts(line); std::getline(parts, line, ',');) names.push_back(line);
+    for (const std::string &name : names) pointers.push_back(name.c_str());
+    print_time(1, [&] { call(vqla_session_use_tools(session.get(), pointers.data(), pointers.size())); });
+    std::cout << "\ttools";
+}
+
 void answer(const Session &session) {
     static std::vector<char> bytes;
     int repeats;
@@ -54,7 +67,7 @@ int main() {
     std::ios::sync_with_stdio(false);
     Session session;
     for (std::string command; std::cin >> command; std::cout << std::endl) try {
-            command == "open" ? open(session) : answer(session);
+            command == "open" ? open(session) : command == "tools" ? use_tools(session) : answer(session);
         } catch (const Refusal &refusal) {
             std::cout << "error\t" << refusal.what();
         }

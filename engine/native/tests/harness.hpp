@@ -37,15 +37,22 @@ inline Session make_session(const Model &model, const std::vector<size_t> &quest
 struct Reply {
     vqla_result result;
     vqla_answer answers[VQLA_MAX_QUESTIONS];
+    vqla_tools tools;
 
     Reply &ask(const Session &session, const vqla_frame &frame) {
-        call(vqla_session_answer(session.get(), &frame, answers, VQLA_MAX_QUESTIONS, &result));
+        call(vqla_session_answer_with_tools(session.get(), &frame, answers, VQLA_MAX_QUESTIONS, &result, &tools));
         return *this;
     }
 
-    // The status, then for each answer its question, answer, confidence and box, with tabs between them.
+    // The status, the tools' count or "-", then four fields for each tool and each answer, with tabs between them.
     std::string text() const {
         std::string line = vqla_status_name(result.status);
+        line += '\t' + (tools.is_listed ? std::to_string(tools.count) : "-");
+        for (const vqla_tool *tool = tools.items; tool < tools.items + tools.count; tool++) {
+            line = line + '\t' + tool->name + '\t' + std::to_string(tool->confidence) + '\t';
+            for (double corner : tool->box_xyxy) line += std::to_string(corner) + ' ';
+            line += '\t' + std::to_string(tool->tip_xy[0]) + ' ' + std::to_string(tool->tip_xy[1]);
+        }
         for (const vqla_answer *answer = answers; answer < answers + result.answer_count; answer++) {
             line = line + '\t' + answer->question + '\t' + answer->answer + '\t';
             line += std::to_string(answer->confidence) + '\t';

@@ -15,7 +15,7 @@
 
 namespace {
 
-// The first two are from tests/puppets.py. Their confidence is a checksum of the picture.
+// The first two are from tests/support/stub_models.py. Their confidence is a checksum of the input.
 const std::string CHECKSUM = ROOT "/engine/native/tests/linear.onnx";
 const std::string ANTIALIASED = ROOT "/engine/native/tests/antialias.onnx";
 const std::string DRAWINGS = ROOT "/engine/vqla/models/drawings";
@@ -186,7 +186,7 @@ void bad_models() {
     REFUSED(MODEL, "not a vqla model", use("some text\n"));
     REFUSED(MODEL, "not a vqla model", open_model(DRAWINGS + ".safetensors"));
     REFUSED(MODEL, "it has no vqla.", use(with("vqla.", "else.")));
-    REFUSED(MODEL, "upgrade vqla", use(with("format_version\x12\x01" "1", "format_version\x12\x01" "9")));
+    REFUSED(MODEL, "upgrade vqla", use(with("format_version\x12\x01" "2", "format_version\x12\x01" "9")));
     REFUSED(MODEL, "description", use(with("{\"architecture\"", "[\"architecture\"")));
     REFUSED(MODEL, "description", use(with("\"linear\"", "\"cubics\"")));
     REFUSED(MODEL, "description", use(with("\"height\": ", "\"height\":-")));

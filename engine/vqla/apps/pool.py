@@ -36,7 +36,7 @@ class SessionPool:
             session = self._idle.pop()
         except IndexError:
             engine = Engine(self._engine.model.path, backend=self._engine.backend, threads=1)
-            session = engine.session([question.text for question in self._session.questions])
+            session = engine.session([question.text for question in self._session.questions], tools=self._session.tools)
         try:
             yield session
         finally:

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -128,6 +128,8 @@ class StreamPipeline:
             if not self._timed:  # the images may have nothing to do with each other
                 self._video.reset()
             started, result = time.monotonic(), self._video.answer(frame, time_s, speculated)
+            if result.tools and not self._timed:
+                result = replace(result, tools=[replace(tool, track=None) for tool in result.tools])
             yield Answered(
                 round(time_s * rate) if numbered_by_time else number, time_s, result, self._video.roi, started, frame
             )

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime as ort
 
 from vqla.backends.cpu import CpuRunner
-from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.model_file import ModelFile
 from vqla.model.results import Outputs
 
 
@@ -20,12 +20,12 @@ def session_options(threads: int | None) -> ort.SessionOptions:
 
 class OnnxRuntime:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        self._spec = model.description.input_spec
+        self._spec, self._outputs = model.description.input_spec, model.description.output_names
         self._session = ort.InferenceSession(model.path, session_options(threads), providers=["CPUExecutionProvider"])
 
     def runner(self, rows: np.ndarray) -> CpuRunner:
         def run(model_input: np.ndarray) -> Outputs:
-            return Outputs(*self._session.run(OUTPUTS, {"picture": model_input, "questions": rows}))
+            return Outputs(*self._session.run(self._outputs, {"picture": model_input, "questions": rows}))
 
         return CpuRunner(self._spec, run)
 

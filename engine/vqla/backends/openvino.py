@@ -8,7 +8,7 @@ import openvino as ov
 
 from vqla.backends.compile_cache import SealedFile
 from vqla.backends.cpu import CpuRunner
-from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.model_file import ModelFile
 from vqla.model.results import Outputs
 
 
@@ -30,7 +30,7 @@ class OpenVino:
                 self._compiled[len(rows)] = self._kept_or_compiled(len(rows))
         request = self._compiled[len(rows)].create_infer_request()
         request.set_tensor("questions", ov.Tensor(rows))
-        outputs = Outputs(*(request.get_tensor(name).data for name in OUTPUTS))
+        outputs = Outputs(*(request.get_tensor(name).data for name in self._model.description.output_names))
 
         def run(model_input: np.ndarray) -> Outputs:
             request.set_tensor("picture", ov.Tensor(model_input, shared_memory=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vqla._util.files import check_input
 from vqla.apps.pool import SessionPool
-from vqla.cli.options import add_engine, add_questions, format_result, open_engine
+from vqla.cli.options import add_engine, add_questions, format_result, open_engine, open_session
 from vqla.imaging.images import read_image
 
 
@@ -22,8 +22,10 @@ def run(args: Namespace) -> None:
     for path in args.images:
         check_input(path)
     engine = open_engine(args)
-    pool = SessionPool.for_frames(engine, engine.session(args.question), len(args.images))
+    pool = SessionPool.for_frames(engine, open_session(engine, args), len(args.images))
     with closing(pool.map(lambda session, path: session.answer(read_image(path)), args.images)) as results:
         for number, result in enumerate(results):
-            print(result.to_json(number, None) if args.json else f"{args.images[number]}\n{format_result(result)}")
+            print(
+                result.to_json(number, None) if args.json else f"{args.images[number]}\n{format_result(result, engine)}"
+            )
     print(f"Answered with {engine.backend}.", file=sys.stderr)

@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
     stream.on_written = lambda answered: results.append(answered.result)
     with DeferredInterrupt(stream.stop):
         stream.frames(clip := Clip(), clip.rate, clip.frame_count)
-    print(f"\nAnswers for the last frame:\n{format_result(results[-1])}\n")
+    print(f"\nAnswers for the last frame:\n{format_result(results[-1], engine)}\n")
     print(f"Drew, answered and encoded {stream.summary} with {engine.backend}. Play {args.output} to watch.")
     print("\nFor a real recording (--model is robotic or laparoscopic):")
     print("  vqla stream operation.mp4 --model laparoscopic --output answers.mp4 --jsonl answers.jsonl")

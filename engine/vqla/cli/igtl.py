@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from importlib.util import find_spec
 
-from vqla.cli.options import add_engine, add_questions, add_video_options, open_engine
+from vqla.cli.options import add_engine, add_questions, add_video_options, open_engine, open_session
 from vqla.errors import VqlaError
 
 STANDARD_PORT = 18944
@@ -46,6 +46,6 @@ def run(args: Namespace) -> None:
     from vqla.apps.igtl.answering import Options
     from vqla.apps.igtl.server import Server
 
-    server = Server(open_engine(args).session(args.question), Options(args.device, args.bgr, args.smooth, args.stereo))
+    server = Server(open_session(open_engine(args), args), Options(args.device, args.bgr, args.smooth, args.stereo))
     listen_at = (args.host or "127.0.0.1", STANDARD_PORT if args.port is None else args.port)
     server.run(None if args.connect and args.port is None else listen_at, args.connect)

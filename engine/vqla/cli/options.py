@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from vqla.engine import Engine
+from vqla.engine import Engine, Session
 from vqla.model.results import Result
 from vqla.tracking.video_session import STEREO_LAYOUTS
 
@@ -11,8 +11,15 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("-m", "--model", required=True, metavar="M", help="robotic, laparoscopic or a model file")
 
 
+def add_tools(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--tools", action="append", metavar="NAMES", help="the only tools in use, such as cadiere,scissors"
+    )
+
+
 def add_engine(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_tools(parser)
     parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--threads", type=int, metavar="N", help="the most cores that inference may use")
 
@@ -36,13 +43,25 @@ def open_engine(args: Namespace) -> Engine:
     return Engine(args.model, backend=args.backend, threads=args.threads)
 
 
-def format_result(result: Result) -> str:
+def open_session(engine: Engine, args: Namespace) -> Session:
+    return engine.session(args.question, tools=args.tools)
+
+
+def format_result(result: Result, engine: Engine) -> str:
+    if result.status == "other-surgery" and (detector := engine.model.description.detector):
+        return f"  {result.status}: {detector.other_surgery_hint}"
     if result.status != "ok":
         return f"  {result.status}: there is nothing to answer about"
     question_width = max(len(answer.question) for answer in result.answers)
     answer_width = max(len(answer.answer) for answer in result.answers)
-    return "\n".join(
+    answers = [
         f"  {answer.question:{question_width}}  {answer.answer:{answer_width}}  {answer.confidence:4.0%}"
-        + (f"  box {[round(corner) for corner in answer.box_xyxy]}" if answer.box_xyxy else "")
+        + (f"  box {list(map(round, answer.box_xyxy))}" if answer.box_xyxy else "")
         for answer in result.answers
-    )
+    ]
+    tools = [
+        f"  In view: {tool.name}  {tool.confidence:.0%}  box {list(map(round, tool.box_xyxy))}"
+        f"  tip {list(map(round, tool.tip_xy))}"
+        for tool in result.tools or ()
+    ]
+    return "\n".join(answers + tools)

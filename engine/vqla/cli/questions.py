@@ -14,7 +14,10 @@ def run(args: Namespace) -> None:
     description = ModelFile.read(bundled.resolve(args.model, bundled.INT8)).description
     for question in description.questions:
         listed = f"their names, or {question.answers[0]}" if question.kind == "tools" else ", ".join(question.answers)
-        print(f"{question.text}\n    {listed}")
+        print(
+            f"{question.text}\n    {listed}"
+            + ("" if question.reliable else "\n    (no better than a blind guess on new operations)")
+        )
     if NOT_VISIBLE not in description.answers:
         print(
             f"\nThis model was never trained on {NOT_VISIBLE}: it always answers, even about a tool that is not there."

@@ -34,7 +34,7 @@ def run(args: Namespace) -> None:
 
     with (
         listen(args.port) as listener,
-        closing(Library(open_engine(args), args.question, args.smooth, args.stereo)) as library,
+        closing(Library(open_engine(args), args.question, args.smooth, args.stereo, args.tools)) as library,
     ):
         for text in args.sources:
             library.add(text, args.realtime)

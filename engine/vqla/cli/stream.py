@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from vqla._util.files import STANDARD_OUTPUT
 from vqla.cli.interrupts import DeferredInterrupt
-from vqla.cli.options import add_engine, add_overwrite, add_questions, add_video_options, open_engine
+from vqla.cli.options import add_engine, add_overwrite, add_questions, add_video_options, open_engine, open_session
 from vqla.cli.running import INTERRUPTED
 from vqla.engine import Engine
 from vqla.errors import VqlaError
@@ -78,7 +78,7 @@ def run(args: Namespace) -> None:
         span = () if isinstance(source, LiveSource) else _span(source, args.start, args.end)
         engine = open_engine(args)
         stream = StreamPipeline(
-            VideoSession(engine.session(args.question), smooth=args.smooth, stereo=args.stereo), destinations
+            VideoSession(open_session(engine, args), smooth=args.smooth, stereo=args.stereo), destinations
         )
         interrupt = DeferredInterrupt(stream.stop)
         stream.around_blocking_write = interrupt.allowed

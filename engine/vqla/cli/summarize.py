@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vqla._util.files import check_input
 from vqla._util.threads import usable_cores
-from vqla.cli.options import add_model, add_overwrite
+from vqla.cli.options import add_model, add_overwrite, add_tools
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.tracking.video_session import STEREO_LAYOUTS
@@ -17,6 +17,10 @@ RATES = (0.1, 60)
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING", help="a file, or a folder of them")
     add_model(parser)
+    add_tools(parser)
+    parser.add_argument(
+        "--doubtful", action="store_true", help="also list actions and phases that are not to be trusted"
+    )
     parser.add_argument("-o", "--output", type=Path, default=Path("summary"), metavar="FOLDER", help="default: summary")
     parser.add_argument("--rate", type=float, metavar="N", help="frames to look at in each second (default: 3)")
     parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top view")
@@ -38,7 +42,9 @@ def run(args: Namespace) -> None:
     recordings = find_recordings(args.recordings)
     if len(recordings) == 1:
         check_input(recordings[0])
-    summarizer = Summarizer(Engine(args.model, backend=args.backend, threads=1), rate, args.stereo)
+    summarizer = Summarizer(
+        Engine(args.model, backend=args.backend, threads=1), rate, args.stereo, args.tools, args.doubtful
+    )
     outcome = summarizer.run(
         recordings, SummaryFolder(args.output, args.overwrite), args.jobs or usable_cores(), args.overwrite
     )

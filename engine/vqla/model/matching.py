@@ -6,14 +6,14 @@ confident answer to a different question is worse than a refusal.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA
 
 from vqla.errors import QuestionError
 from vqla.model import phrasing
-from vqla.model.metadata import Question
+from vqla.model.metadata import Description, Question
 
 MAX_LENGTH = 300
 _REASON_FOR = {word: reason for reason, words in phrasing.REASONS.items() for word in words.split()}
@@ -37,6 +37,37 @@ def match_question(text: str, questions: Sequence[Question]) -> int:
         raise QuestionError(f"the model cannot answer {text!r}: {refusal}. It knows, for example, {nearest}") from None
 
 
+def match_tools(texts: Iterable[str] | str, description: Description) -> tuple[str, ...]:
+    """The tools that these name, as a question would. One text may list several, with commas or semicolons."""
+    if not description.detector:
+        raise QuestionError("this model lists no instruments, so it cannot be told which are in use; leave them out")
+    known = description.detector.tools
+    names, tools = _names([it for it in description.questions if it.subject in known]), []
+    for text in [texts] if isinstance(texts, str) else texts:
+        if not isinstance(text, str) or len(text) > MAX_LENGTH:
+            raise QuestionError(f"a tool's name must be text, of at most {MAX_LENGTH} characters")
+        for part in filter(None, map(str.strip, re.split("[,;]", text))):
+            try:
+                tool, rest = _find_subject(_respelled_words(_words(part), names), names)
+                if tool is None or _without(" ".join(rest)):
+                    raise _RefusalError("it is none of the model's")
+            except _RefusalError as refusal:
+                raise QuestionError(f"unknown tool {part!r}: {refusal}. It knows {', '.join(known)}") from None
+            tools.append(tool)
+    if not tools:
+        raise QuestionError(f"no tool was named; name those in use, of {', '.join(known)}")
+    return tuple(dict.fromkeys(tools))
+
+
+def _names(questions: Sequence[Question]) -> dict[str, list[list[str]]]:
+    return {it.subject: [_words(name) for name in (it.subject, *it.synonyms)] for it in questions if it.subject}
+
+
+def _respelled_words(words: list[str], names: dict[str, list[list[str]]]) -> list[str]:
+    vocabulary = phrasing.KNOWN_WORDS.union(*(name for group in names.values() for name in group))
+    return [_respelled(word, vocabulary) for word in words]
+
+
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())
 
@@ -48,9 +79,8 @@ def _match(words: list[str], questions: Sequence[Question]) -> int:
         if words == _words(question.text):
             return index
 
-    names = {q.subject: [_words(name) for name in (q.subject, *q.synonyms)] for q in questions if q.subject}
-    vocabulary = phrasing.KNOWN_WORDS.union(*(name for group in names.values() for name in group))
-    words = [_respelled(word, vocabulary) for word in words]
+    names = _names(questions)
+    words = _respelled_words(words, names)
     subject, rest = _find_subject(words, names)
     kind = _find_kind(" ".join(rest))
     for index, question in enumerate(questions):
@@ -96,7 +126,7 @@ def _find_subject(words: list[str], names: dict[str, list[list[str]]]) -> tuple[
 
 
 def _shortens(run: list[str], name: list[str]) -> bool:
-    is_part = len(set(run)) == len(run) and set(run) <= set(name)
+    is_part = len(set(run)) == len(run) and set(run) <= set(name) and not phrasing.GENERIC_WORDS.issuperset(run)
     return is_part and (name[-1] in run or not phrasing.NAMING_WORDS.isdisjoint(run))
 
 

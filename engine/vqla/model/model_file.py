@@ -10,9 +10,8 @@ from google.protobuf.message import DecodeError
 from vqla.errors import VqlaError
 from vqla.model.metadata import Description, check_format_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INPUTS = ("picture", "questions")
-OUTPUTS = ("probabilities", "boxes", "signal")
 SMALL_BYTES = 20e6
 
 # The part of ONNX's schema that holds the metadata. Importing `onnx` for it would double the start-up time.

@@ -69,9 +69,13 @@ REASONS = {
 # A short name keeps the last word of the full one, since a needle is not a needle driver; these also stand alone.
 NAMING_WORDS = frozenset({"prograsp", "bipolar", "monopolar", "ultrasound", "maryland", "cadiere", "harmonic"})
 
+# These fit many things, so they are no short name, even where only one of a model's ends in them.
+GENERIC_WORDS = frozenset({"grasper", "duct", "artery"})
+
 # Real words a letter away from a known one, which are therefore not typos.
 NOT_TYPOS = frozenset(
     {
+        "forces",
         "staple",
         "staples",
         "clips",

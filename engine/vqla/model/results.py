@@ -1,4 +1,4 @@
-"""What the engine returns, and the rule that turns a model's outputs into it."""
+"""What the engine returns, and the model's outputs that it comes from."""
 
 import json
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vqla.errors import VqlaError
-from vqla.imaging.boxes import Rectangle
-from vqla.model.metadata import NOT_VISIBLE, Question
+from vqla.model.metadata import NOT_VISIBLE
 
-Status = Literal["ok", "no-signal", "not-surgery"]
+Status = Literal["ok", "no-signal", "not-surgery", "other-surgery"]
+Corners = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,29 @@ class Answer:
     question: str
     answer: str
     confidence: float
-    box_xyxy: tuple[float, float, float, float] | None  # pixels of the source frame
+    box_xyxy: Corners | None  # pixels of the source frame
+
+
+@dataclass(frozen=True)
+class Tool:
+    """An instrument in view."""
+
+    name: str  # one of the model's tools, or `unknown`
+    confidence: float
+    box_xyxy: Corners
+    tip_xy: tuple[float, float]
+    track: int | None = None  # stays with it through a video
 
 
 @dataclass(frozen=True)
 class Result:
     status: Status
     answers: list[Answer]
+    tools: list[Tool] | None = None  # None from a model that lists no instruments
 
     def to_json(self, frame: int, time_s: float | None) -> str:
-        answers = [vars(answer) for answer in self.answers]
-        return json.dumps({"frame": frame, "time_s": time_s, "status": self.status, "answers": answers})
+        line = {"frame": frame, "time_s": time_s, "status": self.status, "answers": self.answers, "tools": self.tools}
+        return json.dumps(line, default=vars)
 
 
 class Outputs(NamedTuple):
@@ -38,6 +50,7 @@ class Outputs(NamedTuple):
     probabilities: np.ndarray  # [Q, A]
     boxes: np.ndarray  # [Q, 4], xyxy in 0..1 of the region of interest
     signal: np.ndarray  # [1]
+    detections: np.ndarray | None = None  # [DETECTIONS, columns], from a model that lists instruments
 
     @property
     def status(self) -> Status:
@@ -60,26 +73,7 @@ def choose_answers(probabilities: np.ndarray, answers: Sequence[str]) -> tuple[n
     return best, np.where(probabilities[..., not_visible] > 0.5, not_visible, best)
 
 
-def make_result(outputs: Outputs, roi: Rectangle, questions: Sequence[Question], answers: Sequence[str]) -> Result:
-    if outputs.status != "ok":
-        return Result(outputs.status, [])
-    _, given = choose_answers(outputs.probabilities, answers)
-    confidences = outputs.probabilities[np.arange(len(given)), given].tolist()
-    boxes = roi.to_pixels(outputs.boxes).round(1).tolist()
-    return Result(
-        "ok",
-        [
-            Answer(
-                question.text,
-                answers[number],
-                round(confidence, 4),
-                tuple(box) if question.has_box and answers[number] != question.absent else None,
-            )
-            for question, number, confidence, box in zip(questions, given.tolist(), confidences, boxes, strict=True)
-        ],
-    )
-
-
 def check_finite(outputs: Outputs, model: object) -> None:
-    if not np.isfinite(outputs.probabilities.sum() + outputs.boxes.sum() + outputs.signal[0]):
+    listed = 0 if outputs.detections is None else outputs.detections.sum()
+    if not np.isfinite(outputs.probabilities.sum() + outputs.boxes.sum() + outputs.signal[0] + listed):
         raise VqlaError(f"{model}: the model gave a NaN; export it again, or train it again if that fails")

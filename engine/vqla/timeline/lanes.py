@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vqla.model.captions import CONFIDENT
 from vqla.model.metadata import Question
 from vqla.timeline.samples import OK, STATES, Timeline, vocabulary
+from vqla.tracking.phase import PhaseFilter
 
 STAGE_KINDS = ("phase", "step")
 WINDOW_S = 1.5  # an answer that lasts under half of its window is flicker
 STAGE_WINDOW_S = 10.0
+PHASE_STEP_S = 2.0
 
 
-class Tool(NamedTuple):
+class ToolQuestions(NamedTuple):
     """A tool, and the numbers of the questions that tell whether it is in view, what it does and where it is."""
 
     name: str
@@ -57,16 +60,18 @@ class Lane:
         return Lane(self.kind, self.name, self.labels, starts, ends, values)
 
 
-def tools_of(questions: Sequence[Question]) -> list[Tool]:
+def tools_of(questions: Sequence[Question]) -> list[ToolQuestions]:
     """The tools whose absence the model can tell."""
     tools = []
-    for name in dict.fromkeys(question.subject for question in questions if question.subject):
+    for name in dict.fromkeys(
+        question.subject for question in questions if question.subject and not question.is_anatomy
+    ):
         own = {question.kind: number for number, question in enumerate(questions) if question.subject == name}
         ranked = [own[kind] for kind in dict.fromkeys(["presence", "location", *own]) if kind in own]
         presence = next((number for number in ranked if questions[number].absent in questions[number].answers), None)
         if presence is not None:
             box = next((number for number in ranked if questions[number].has_box), None)
-            tools.append(Tool(name, presence, own.get("state"), box))
+            tools.append(ToolQuestions(name, presence, own.get("state"), box))
     return tools
 
 
@@ -76,47 +81,65 @@ def overview_questions(questions: Sequence[Question]) -> list[Question]:
     return [question for number, question in enumerate(questions) if number in numbers or question.kind in STAGE_KINDS]
 
 
-def overview(timeline: Timeline, questions: Sequence[Question]) -> list[Lane]:
-    """The phases and steps, each tool with its action, and last the time that could not be seen."""
+def overview(timeline: Timeline, doubtful: bool = False) -> list[Lane]:
+    """The phases and steps, each tool with its action, and last the time that could not be seen.
+
+    Phases, steps and actions that did not beat the blind baseline, or are not confident, need `doubtful`.
+    """
+    questions = timeline.packer.questions
     stages = [
-        _lane(timeline, question.kind, question.kind, vocabulary(question), _answers(timeline, number, question))
+        _lane(timeline, question.kind, question.kind, vocabulary(question), _stages(timeline, number, doubtful))
         for number, question in enumerate(questions)
-        if question.kind in STAGE_KINDS
+        if question.kind in STAGE_KINDS and (doubtful or question.reliable)
     ]
-    tools = [_tool_lane(timeline, tool, questions) for tool in tools_of(questions)]
-    unseen = _lane(timeline, "unseen", "unseen", STATES, np.where(timeline.states == OK, -1, timeline.states))
+    tools = [_tool_lane(timeline, tool, doubtful) for tool in tools_of(questions)]
+    unseen = _lane(
+        timeline, "unseen", "unseen", STATES, np.where(timeline.states == OK, -1, timeline.states.astype(int))
+    )
     return [*stages, *tools, unseen]
 
 
-def answer_lane(timeline: Timeline, questions: Sequence[Question], number: int) -> Lane:
-    question = questions[number]
-    return _lane(timeline, "answer", question.text, vocabulary(question), _answers(timeline, number, question))
+def answer_lane(timeline: Timeline, number: int) -> Lane:
+    values = np.where(_in_view(timeline, number, WINDOW_S), _best_present(timeline, number, WINDOW_S), -1)
+    return _lane(timeline, "answer", timeline.packer.questions[number].text, timeline.packer.labels(number), values)
 
 
-def _tool_lane(timeline: Timeline, tool: Tool, questions: Sequence[Question]) -> Lane:
+def _tool_lane(timeline: Timeline, tool: ToolQuestions, doubtful: bool) -> Lane:
     labels: tuple[str, ...] = ("",)  # in view, with no known action
     actions = np.zeros(len(timeline.states), int)
     if tool.action is not None:
-        labels += vocabulary(questions[tool.action])[1:]
-        actions = _best_present(timeline, tool.action, WINDOW_S)
+        labels += timeline.packer.labels(tool.action)[1:]
+        actions = _best_present(timeline, tool.action, WINDOW_S, doubtful)
     in_view = _in_view(timeline, tool.presence, WINDOW_S)
     return _lane(timeline, "tool", tool.name, labels, np.where(in_view, actions, -1))
 
 
-def _answers(timeline: Timeline, number: int, question: Question) -> np.ndarray:
-    window_s = STAGE_WINDOW_S if question.kind in STAGE_KINDS else WINDOW_S
-    return np.where(_in_view(timeline, number, window_s), _best_present(timeline, number, window_s), -1)
+def _stages(timeline: Timeline, number: int, doubtful: bool) -> np.ndarray:
+    workflow, seen = timeline.packer.workflow, timeline.states == OK
+    if not (workflow and timeline.packer.questions[number].kind == "phase" and seen.any()):
+        best = _best_present(timeline, number, STAGE_WINDOW_S, doubtful)
+        return np.where(seen & (best > 0), best, -1)
+    # The evidence is summed over even steps, which keeps hours quick.
+    steps, lengths = (timeline.edges[:-1] // PHASE_STEP_S).astype(int), np.diff(timeline.edges)
+    evidence = np.zeros((steps[-1] + 1, len(workflow.shares)))
+    np.add.at(
+        evidence, steps, timeline.rows["phase_evidence"] * np.minimum(1, lengths / workflow.independent_s)[:, None]
+    )
+    beliefs = PhaseFilter(workflow).both_ways(evidence, PHASE_STEP_S)[steps]
+    return np.where(seen & (doubtful | (beliefs.max(axis=1) >= CONFIDENT)), 1 + beliefs.argmax(axis=1), -1)
 
 
 def _in_view(timeline: Timeline, number: int, window_s: float) -> np.ndarray:
     """Decided apart from the answer, so that doubt about what a tool does cannot make it vanish."""
-    seen = timeline.states == OK
-    return seen & (_majority(timeline.edges, (timeline.answers[:, number] > 0).astype(int), seen, window_s) > 0)
+    seen, answers = timeline.states == OK, timeline.rows["answers"][:, number]
+    return seen & (_majority(timeline.edges, (answers > 0).astype(int), seen, window_s) > 0)
 
 
-def _best_present(timeline: Timeline, number: int, window_s: float) -> np.ndarray:
-    answers = timeline.answers[:, number]
-    return _majority(timeline.edges, answers, (timeline.states == OK) & (answers > 0), window_s)
+def _best_present(timeline: Timeline, number: int, window_s: float, doubtful: bool = True) -> np.ndarray:
+    """0 where no answer can be given."""
+    answers, question = timeline.rows["answers"][:, number], timeline.packer.questions[number]
+    trusted = doubtful | (question.reliable & (timeline.rows["confidences"][:, number] >= CONFIDENT))
+    return _majority(timeline.edges, answers * trusted, (timeline.states == OK) & (answers > 0), window_s)
 
 
 def _majority(edges: np.ndarray, values: np.ndarray, votes: np.ndarray, window_s: float) -> np.ndarray:

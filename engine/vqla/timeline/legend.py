@@ -39,6 +39,7 @@ UNSEEN = {
     "not-surgery": Unseen(
         "#c99a2e", "Not surgery", "The model does not take this picture for the surgery that it knows."
     ),
+    "other-surgery": Unseen("#b5673a", "Other surgery", "These instruments are of another kind of surgery."),
     "damaged": Unseen("#e0524d", "Damaged", "This part of the recording cannot be decoded."),
     "no-frames": Unseen("#8f7bc4", "No frames", "There are no frames for this time."),
     "not-scanned": Unseen("#3a424e", "Not scanned yet", "The timeline has not got here yet."),

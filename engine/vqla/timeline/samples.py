@@ -6,8 +6,8 @@ from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
-from vqla.model.metadata import Question
-from vqla.model.results import Answer, Result, Status
+from vqla.model.metadata import Question, Workflow
+from vqla.model.results import Answer, Result, Status, Tool
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 # What is known of a moment: a frame's status, or why there was no frame to look at.
@@ -27,8 +27,8 @@ class Piece(NamedTuple):
 class Packer:
     """Turns results into rows of an array, and back."""
 
-    def __init__(self, questions: Sequence[Question]) -> None:
-        self.questions = questions
+    def __init__(self, questions: Sequence[Question], workflow: Workflow | None = None) -> None:
+        self.questions, self.workflow = questions, workflow
         self._numbers = [{text: number for number, text in enumerate(vocabulary(q))} for q in questions]
         count = len(questions)
         self._type = np.dtype(
@@ -39,19 +39,28 @@ class Packer:
                 ("answers", "i2", (count,)),
                 ("confidences", "f4", (count,)),
                 ("boxes", "f4", (count, 4)),
+                ("phase_evidence", "f4", (len(workflow.shares) if workflow else 0,)),
+                ("tools", object),
             ]
         )
 
-    def row(self, time_s: float, frame: int, result: Result) -> tuple:
+    def labels(self, number: int) -> tuple[str, ...]:
+        """A question's answers by their numbers. Lists of tools are numbered as they come."""
+        return tuple(self._numbers[number])
+
+    def row(self, time_s: float, frame: int, result: Result, phase_evidence: np.ndarray | None = None) -> tuple:
+        tools = None if result.tools is None else [tuple(vars(tool).values()) for tool in result.tools]
         if not result.answers:
-            return time_s, frame, STATES.index(result.status), 0, 0, 0
-        answers = [numbers[answer.answer] for numbers, answer in zip(self._numbers, result.answers, strict=True)]
+            return time_s, frame, STATES.index(result.status), 0, 0, 0, 0, tools
+        pairs = zip(self._numbers, result.answers, strict=True)
+        answers = [numbers.setdefault(answer.answer, len(numbers)) for numbers, answer in pairs]
         boxes = [answer.box_xyxy or (np.nan,) * 4 for answer in result.answers]
-        return time_s, frame, OK, answers, [answer.confidence for answer in result.answers], boxes
+        confidences = [answer.confidence for answer in result.answers]
+        return time_s, frame, OK, answers, confidences, boxes, 0 if phase_evidence is None else phase_evidence, tools
 
     def marker(self, time_s: float, state: int) -> tuple:
         """A row for the start of a stretch with no frame to look at."""
-        return time_s, -1, state, 0, 0, 0
+        return time_s, -1, state, 0, 0, 0, 0, None
 
     def piece(self, start_s: float, end_s: float, rows: list[tuple]) -> Piece:
         return Piece(start_s, end_s, np.array(rows, self._type))
@@ -59,7 +68,7 @@ class Packer:
     def json_lines(self, piece: Piece, columns: Sequence[int]) -> Iterator[str]:
         """A line for each sampled frame, with the answers to the questions in `columns`."""
         rows = piece.rows[piece.rows["state"] < DAMAGED]
-        asked = [(self.questions[column].text, vocabulary(self.questions[column])) for column in columns]
+        asked = [(self.questions[column].text, self.labels(column)) for column in columns]
         for row in rows:
             numbers = row["answers"][columns].tolist()
             confidences = row["confidences"][columns].astype(float).round(4).tolist()
@@ -68,7 +77,11 @@ class Packer:
                 Answer(text, texts[number], confidence, None if np.isnan(box[0]) else tuple(box))
                 for (text, texts), number, confidence, box in zip(asked, numbers, confidences, boxes, strict=True)
             ]
-            result = Result(STATUSES[row["state"]], answers if row["state"] == OK else [])
+            result = Result(
+                STATUSES[row["state"]],
+                answers if row["state"] == OK else [],
+                row["tools"] and [Tool(*it) for it in row["tools"]],
+            )
             yield result.to_json(int(row["frame"]), float(row["time_s"])) + "\n"
 
 
@@ -85,35 +98,39 @@ class Timeline:
     """
 
     edges: np.ndarray  # [N + 1]
-    states: np.ndarray  # [N]
-    answers: np.ndarray  # [N, Q], meaningful where the state is OK
+    rows: np.ndarray  # [N]; their answers mean something where the state is OK
+    packer: Packer
+
+    @property
+    def states(self) -> np.ndarray:
+        return self.rows["state"]
 
     @classmethod
-    def join(cls, pieces: Iterable[Piece], start_s: float, end_s: float, step_s: float, questions: int) -> Self:
+    def join(cls, pieces: Iterable[Piece], start_s: float, end_s: float, step_s: float, packer: Packer) -> Self:
         """`step_s` is the usual time from one sample to the next. What no piece covers is not scanned."""
-        parts: list[tuple] = []
+        parts: list[np.ndarray] = []
 
         def mark(time_s: float, state: int) -> None:
-            parts.append(([time_s], [state], np.zeros((1, questions), np.int16)))
+            parts.append(packer.piece(time_s, time_s, [packer.marker(time_s, state)]).rows)
 
         mark(start_s, NO_FRAMES)
         reached = start_s
         for piece in sorted(pieces, key=lambda piece: piece.start_s):
             if piece.start_s > reached:
                 mark(reached, NOT_SCANNED)
-            parts.append((piece.rows["time_s"], piece.rows["state"], piece.rows["answers"]))
+            parts.append(piece.rows)
             reached = max(reached, piece.end_s)
         if reached < end_s:
             mark(reached, NOT_SCANNED)
-        times, states, answers = map(np.concatenate, zip(*parts, strict=True))
-        edges = np.maximum.accumulate(np.append(times, end_s)).clip(max=end_s)
+        rows = np.concatenate(parts, dtype=parts[0].dtype)
+        edges = np.maximum.accumulate(np.append(rows["time_s"], end_s)).clip(max=end_s)
 
         longest_s = max(SHORTEST_GAP_S, 2 * step_s)
-        if len(states) > 1 and edges[1] - start_s <= longest_s:  # the first frame is often a little late
+        if len(rows) > 1 and edges[1] - start_s <= longest_s:  # the first frame is often a little late
             edges[1] = start_s
         # A frame does not speak for a long pause in the timestamps after it.
-        gaps = np.flatnonzero((np.diff(edges) > longest_s) & (states < DAMAGED))
+        gaps = np.flatnonzero((np.diff(edges) > longest_s) & (rows["state"] < DAMAGED))
         edges = np.insert(edges, gaps + 1, edges[gaps] + step_s)
-        states, answers = np.insert(states, gaps + 1, NO_FRAMES), np.insert(answers, gaps + 1, 0, axis=0)
+        rows = np.insert(rows, gaps + 1, parts[0][0])  # that is a mark for no frames
         lasting = np.diff(edges) > 0
-        return cls(np.append(edges[:-1][lasting], end_s) - start_s, states[lasting], answers[lasting])
+        return cls(np.append(edges[:-1][lasting], end_s) - start_s, rows[lasting], packer)

@@ -26,12 +26,13 @@ def sample_step(reader: Reader, per_second: float) -> float:
 def scan(
     reader: Reader,
     video: VideoSession,
+    packer: Packer,
     per_second: float,
     start_s: float | None = None,
     end_s: float = math.inf,
 ) -> Generator[Piece, None, None]:
     """Short pieces that meet end to end, from `start_s` to `end_s` or to where the recording really ends."""
-    packer, rate = Packer(video.session.questions), float(reader.rate)
+    rate = float(reader.rate)
     since = reached = reader.start_s if start_s is None else start_s
     rows: list[tuple] = []
     frames = reader.frames(start_s, None if end_s == math.inf else end_s, every_s=1 / per_second)
@@ -44,7 +45,8 @@ def scan(
             if frame is None:
                 rows.append(packer.marker(time_s, DAMAGED))
             else:
-                rows.append(packer.row(time_s, round((time_s - reader.start_s) * rate), video.answer(frame, time_s)))
+                result = video.answer(frame, time_s)
+                rows.append(packer.row(time_s, round((time_s - reader.start_s) * rate), result, video.phase_evidence))
             reached = time_s + 1 / rate
     yield packer.piece(since, max(reached, reader.end_s or -math.inf) if end_s == math.inf else end_s, rows)
 

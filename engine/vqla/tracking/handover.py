@@ -120,7 +120,7 @@ class Handover:
 
     def ask(self, session: Session) -> None:
         """Change the questions. Once this returns, no result for the earlier ones is given."""
-        video = VideoSession(session, smooth=self._video.smooth, stereo=self._video.stereo)
+        video = self._video.asking(session)
         with self._calling, self._lock:
             self._check()
             self._video, self._latest = video, None

@@ -1,4 +1,4 @@
-"""Steadies a model's outputs from frame to frame. It looks only back, and counts in seconds, not frames."""
+"""Steadies direct answers from frame to frame. It looks only back, and counts in seconds, not frames."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,11 @@ SPEED_S = 0.1  # the time constant of that speed
 LEAD = 0.2  # of probability, that an answer needs over the one that is shown
 SAME_TOOL_IOU = 0.5
 HOLD_S = 0.15  # how long a tool is kept while the model points at another of its kind
+
+
+def box_share(speeds: np.ndarray, step_s: float) -> np.ndarray:
+    """How far a box moves towards its new place: further when it is fast, as in the One Euro filter."""
+    return -np.expm1(-step_s / STILL_BOX_S * (1 + np.abs(speeds).mean(axis=-1) / HALVING_SPEED))
 
 
 class Smoother:
@@ -64,7 +69,7 @@ class Smoother:
 
         share = -math.expm1(-step_s / ANSWER_S)
         self._absence = self._absence + share * (absence - self._absence)
-        self._gone = self._absence > np.where(self._gone, 0.5 - LEAD / 2, 0.5 + LEAD / 2)
+        self._gone = self._absence > np.where(self._gone, 0.5, 0.5 + LEAD / 2)
         self._present = self._present + (share * same + new)[:, None] * (present - self._present)
         best = self._present.argmax(axis=1)
         lead = self._present[self._rows, best] - self._present[self._rows, self._best]
@@ -72,9 +77,7 @@ class Smoother:
 
         speeds = self._speeds - math.expm1(-step_s / SPEED_S) * ((boxes - self._raw) / step_s - self._speeds)
         self._speeds = np.where(same[:, None], speeds, self._speeds * ~new[:, None])
-        haste = 1 + np.abs(self._speeds).mean(axis=1) / HALVING_SPEED
-        box_share = -np.expm1(-step_s / STILL_BOX_S * haste)
-        self._boxes = self._boxes + (box_share * same + new)[:, None] * (boxes - self._boxes)
+        self._boxes = self._boxes + (box_share(self._speeds, step_s) * same + new)[:, None] * (boxes - self._boxes)
 
         if new.any():
             self._settled = np.where(new, iou(boxes, self._former) >= SAME_TOOL_IOU, self._settled)

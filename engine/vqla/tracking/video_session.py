@@ -1,6 +1,8 @@
 """Answers the frames of one video in turn, and remembers enough of them to keep the answers steady."""
 
+import logging
 import math
+from itertools import count
 from typing import Any, Literal
 
 import cv2
@@ -11,9 +13,12 @@ from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, HostFrame, host_frame
 from vqla.imaging.preprocessing import crop
-from vqla.model.results import Answer, Outputs, Result
+from vqla.model.instruments import Instrument, RawAnswer
+from vqla.model.results import Outputs, Result, Status
+from vqla.tracking.phase import PhaseFilter
 from vqla.tracking.smoothing import Smoother
 from vqla.tracking.steady_borders import SteadyBorders
+from vqla.tracking.tracker import Tracker
 
 Stereo = Literal["side-by-side", "top-bottom"]
 STEREO_LAYOUTS: dict[Stereo, tuple[int, int]] = {"side-by-side": (1, 2), "top-bottom": (2, 1)}  # eyes down and across
@@ -22,21 +27,36 @@ Inference = tuple[Outputs, Rectangle]
 SEEK_S = 1.0  # a longer step in time, or any step back, is a seek
 CUT_LEVELS = 16  # the mean change of a thumbnail, in grey levels, that marks a cut
 OUTSIDE_S = 0.3  # `not-surgery` outlasts its last frame by this, so that a doubtful view does not blink
+SURGERY_S = 1.0  # the time constant of the evidence for `other-surgery`, and how long that lasts before it is logged
+
+logger = logging.getLogger("vqla")
 
 
 class VideoSession:
-    """Adds steady borders and smoothing to a session. It serves one video, on one thread at a time.
+    """Adds steady borders, tracks, smoothing and a memory of the phase to a session.
 
-    With `stereo`, the left or top view is answered, and boxes lie in it.
+    It serves one video, on one thread at a time. With `stereo`, the left or top view is answered, and boxes lie in it.
     """
 
     def __init__(self, session: Session, *, smooth: bool = True, stereo: Stereo | None = None) -> None:
         if stereo is not None and stereo not in STEREO_LAYOUTS:
             raise VqlaError(f"unknown stereo layout {stereo!r}; use {' or '.join(STEREO_LAYOUTS)}")
         self.session, self.smooth, self.stereo = session, smooth, stereo
-        self._smoother = Smoother(session.questions, session.answers)
-        self._one_hot = np.eye(len(session.answers), dtype=np.float32)
+        self._reader, description = session.reader, session.reader.description
+        direct = [session.questions[row] for row in self._reader.direct]
+        self._smoother = Smoother(direct, session.answers) if direct else None
+        self._track_numbers, detector = count(1), description.detector
+        self._tracker = Tracker(detector, iter(self._next_track, None), smooth) if detector else None
+        self._phase_rows = [row for row, question in enumerate(session.questions) if question.kind == "phase"]
+        self._phase = PhaseFilter(description.workflow) if description.workflow and self._phase_rows else None
+        self._warned = False
         self.reset()
+
+    def asking(self, session: Session) -> "VideoSession":
+        """One for other questions about the same video, which reuses none of this one's track numbers."""
+        video = VideoSession(session, smooth=self.smooth, stereo=self.stereo)
+        video._track_numbers = self._track_numbers
+        return video
 
     def reset(self) -> None:
         """Forget all earlier frames. Cuts and jumps in time are noticed without this."""
@@ -44,6 +64,11 @@ class VideoSession:
         self.roi = self._borders.roi  # the region of interest within the last frame
         self._thumbnail: np.ndarray | None = None
         self._time_s = self._outside_s = -math.inf
+        self.phase_evidence: np.ndarray | None = None  # of the last frame, for those who can look both ways
+        self._surgery_evidence: np.ndarray | None = None
+        self._other_since_s = math.inf
+        if self._phase:
+            self._phase.reset()
 
     def __call__(
         self,
@@ -69,26 +94,64 @@ class VideoSession:
         cut = self._is_cut(frame) or not 0 < time_s - self._time_s <= SEEK_S
         borders = self._borders.after(frame, time_s, cut)
         if cut or borders.roi != self.roi:
-            self._smoother.reset()
+            self._forget_boxes()
         outputs, self.roi = (
             speculated if speculated and speculated[1] == borders.roi else self.session.run(frame, borders.roi)
         )
-        self._time_s = time_s
+        step_s, self._time_s, self.phase_evidence = time_s - self._time_s, time_s, None
         if outputs.status == "ok":  # colour bars and menus say nothing of where the ROI is
             self._borders = borders
-        return self._smoothed(outputs, time_s) if self.smooth else self.session.result(outputs, self.roi)
+        status = self._status(outputs, time_s, step_s)
+        return self._result(outputs, time_s) if status == "ok" else self._reader.unanswered(status)
 
-    def _smoothed(self, outputs: Outputs, time_s: float) -> Result:
-        if outputs.status != "ok":
+    def _next_track(self) -> int:
+        return next(self._track_numbers)
+
+    def _forget_boxes(self) -> None:
+        if self._smoother:
             self._smoother.reset()
-            self._outside_s = time_s if outputs.status == "not-surgery" else -math.inf
-            return Result(outputs.status, [])
+        if self._tracker:
+            self._tracker.reset()
+
+    def _status(self, outputs: Outputs, time_s: float, step_s: float) -> Status:
+        if outputs.status != "ok":
+            if self._smoother:
+                self._smoother.reset()
+            self._outside_s = time_s if outputs.status == "not-surgery" and self.smooth else -math.inf
+            return outputs.status
         if 0 < time_s - self._outside_s < OUTSIDE_S:
-            return Result("not-surgery", [])
-        numbers, confidences, boxes = self._smoother(outputs, time_s)
-        chosen = self.session.result(Outputs(self._one_hot[numbers], boxes, outputs.signal), self.roi)
-        answers = zip(chosen.answers, confidences.tolist(), strict=True)
-        return Result("ok", [Answer(it.question, it.answer, round(share, 4), it.box_xyxy) for it, share in answers])
+            return "not-surgery"
+        if not (instruments := self._reader.instruments) or outputs.detections is None:
+            return "ok"
+        evidence = instruments.surgery_evidence(outputs.detections)
+        if self.smooth and self._surgery_evidence is not None and 0 < step_s <= SEEK_S:
+            evidence += (self._surgery_evidence - evidence) * math.exp(-step_s / SURGERY_S)
+        self._surgery_evidence, is_other = evidence, instruments.is_other_surgery(evidence)
+        self._other_since_s = min(self._other_since_s, time_s) if is_other else math.inf
+        if time_s - self._other_since_s >= SURGERY_S and not self._warned:
+            self._warned = True
+            logger.warning("From %.1f s, %s.", self._other_since_s, instruments.detector.other_surgery_hint)
+        return "other-surgery" if is_other else "ok"
+
+    def _result(self, outputs: Outputs, time_s: float) -> Result:
+        reader, listed, visibility = self._reader, list[Instrument](), {}
+        if reader.instruments and self._tracker and outputs.detections is not None:
+            listed, rows = self._tracker(outputs.detections, time_s)
+            visibility = reader.instruments.visibility(rows)
+        if self.smooth and self._smoother:
+            own = Outputs(outputs.probabilities[reader.direct], outputs.boxes[reader.direct], outputs.signal)
+            steady = zip(reader.direct, *(part.tolist() for part in self._smoother(own, time_s)), strict=True)
+            direct = {row: RawAnswer(self.session.answers[number], share, box) for row, number, share, box in steady}
+        else:
+            direct = reader.direct_answers(outputs)
+        if self._phase:
+            phases = self.session.questions[self._phase_rows[0]].answers
+            probabilities = outputs.probabilities[self._phase_rows[0], list(map(self.session.answers.index, phases))]
+            self.phase_evidence = self._phase.evidence(probabilities, visibility)
+            if self.smooth:
+                belief = self._phase(self.phase_evidence, time_s)
+                direct |= dict.fromkeys(self._phase_rows, RawAnswer(phases[belief.argmax()], float(belief.max()), None))
+        return reader.result(direct, listed, visibility, self.roi)
 
     def _is_cut(self, frame: HostFrame) -> bool:
         plane = frame.planes[0]

@@ -21,7 +21,10 @@ class Annotator:
         keep_not_surgery: bool,
     ) -> None:
         assert first.image
-        self._stereo, self._overlay = video.stereo, Overlay(video.session.questions, caption)
+        self._stereo, self._overlay = (
+            video.stereo,
+            Overlay(video.session.reader.description, video.session.questions, caption),
+        )
         image = one_eye(first.image, self._stereo)
         height, width = image.planes[0].shape[:2]
         self._blanking = Blanking(width + width % 2, height + height % 2, masks, keep_not_surgery)

@@ -42,7 +42,7 @@ class Blanking:
 
     def __init__(self, width: int, height: int, masks: tuple[Mask, ...], keep_not_surgery: bool) -> None:
         self._masks = [mask.within(width, height) for mask in masks]
-        self._shown = ("ok", "not-surgery") if keep_not_surgery else ("ok",)
+        self._shown = {"ok", "other-surgery", *["not-surgery"] * keep_not_surgery}
 
     def apply(self, canvas: YuvFrame, status: Status, roi: Rectangle, source_shape: tuple[int, ...]) -> None:
         """`roi` is the region of interest within a frame of `source_shape`."""

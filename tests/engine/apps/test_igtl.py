@@ -74,6 +74,9 @@ def test_the_library_reads_answers_outlines_and_centres_with_the_frames_own_time
     (console := peer(service)).send(IMAGE, 1_800_000_000, 0x89ABCDEF)
     reply = console.reply()
     assert reply["stamp"] == [1_800_000_000, 0x89ABCDEF]
+    tools = reply["vqla"].pop("tools")
+    assert sorted(tool["box_xyxy"] for tool in tools) == sorted(answer["box_xyxy"] for answer in expected[1:])
+    assert sorted(reply["vqla-tools"]) == sorted(reply["vqla-boxes"])
     assert reply["vqla"] == {"frame": 0, "time_s": 1.8e9 + 0x89ABCDEF / 2**32, "status": "ok", "answers": expected}
     assert "Box1ToImage" not in reply
     for place, outline in zip((2, 3), reply["vqla-boxes"], strict=True):
@@ -85,7 +88,7 @@ def test_the_library_reads_answers_outlines_and_centres_with_the_frames_own_time
 
     console.send(np.zeros_like(IMAGE), 1_800_000_001)
     reply = console.reply()
-    assert (reply["vqla"]["status"], reply["vqla-boxes"], len(reply)) == ("no-signal", [], 3)
+    assert (reply["vqla"]["status"], reply["vqla-boxes"], reply["vqla-tools"], len(reply)) == ("no-signal", [], [], 4)
 
 
 def test_peers_that_disconnect_leave_nothing_behind(service, peer, expected):

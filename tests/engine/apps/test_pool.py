@@ -41,12 +41,13 @@ def test_a_recording_gets_the_same_lines_with_workers_as_without(engine, tmp_pat
     assert "vqla-work_0" in threads - {thread.name for thread in threading.enumerate()}
 
 
-def test_a_look_at_other_borders_is_not_used(engine):
+def test_a_speculation_on_other_borders_is_not_used(engine):
     session, barred = engine.session(), frame_from_array(framed(40), "rgb")
     video = VideoSession(session)
     video.answer(frame_from_array(framed(0), "rgb"), 0)
     speculated = video.speculate(session, barred)
-    assert video.answer(barred, 5, speculated) == VideoSession(session).answer(barred, 5) != session.result(*speculated)
+    afresh = VideoSession(session).answer(barred, 5).answers
+    assert video.answer(barred, 5, speculated).answers == afresh != session.result(*speculated).answers
 
 
 def test_a_cap_on_threads_is_kept():

@@ -30,7 +30,7 @@ def test_every_frame_gets_a_line_and_a_drawn_box(clip, tmp_path):
     lines, frames = read_jsonl(tmp_path / "out.jsonl"), decode(tmp_path / "out.mp4")
     assert [line["frame"] for line in lines] == list(range(90))
     assert [line["time_s"] for line in lines] == pytest.approx([time for time, _ in frames], abs=1e-4)
-    assert list(lines[0]) == ["frame", "time_s", "status", "answers"]
+    assert list(lines[0]) == ["frame", "time_s", "status", "answers", "tools"]
     assert list(lines[0]["answers"][0]) == ["question", "answer", "confidence", "box_xyxy"]
     for line, (_, image) in list(zip(lines, frames, strict=True))[::10]:
         left, _, right, bottom = map(int, line["answers"][0]["box_xyxy"])
@@ -173,7 +173,7 @@ def test_a_signal_leaves_valid_outputs_and_a_failing_status(long_video, tmp_path
     # A shell's background jobs inherit an ignored SIGINT.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
-        wait_until(lambda: process.poll() is not None or (lines.exists() and lines.stat().st_size > 30_000))
+        wait_until(lambda: process.poll() is not None or (lines.exists() and lines.read_text().count("\n") > 150))
         process.send_signal(number)
         message = process.communicate(timeout=60)[1]
     written = len(read_jsonl(lines))

@@ -13,7 +13,7 @@ from vqla.backends.cuda.device import why_no_gpu
 from vqla.backends.cuda.layout import ALIGNMENT, lay_out
 from vqla.backends.cuda.onnxruntime import cuda_session
 from vqla.model import bundled
-from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.model_file import ModelFile
 
 GPU_BACKENDS = ["tensorrt", "torch-cuda", "onnxruntime-cuda"]
 NO_GPU = {"env": os.environ | {"CUDA_VISIBLE_DEVICES": ""}}
@@ -73,7 +73,7 @@ def test_with_its_questions_counted_a_graph_has_no_shapes_left_for_the_cpu(tmp_p
 def test_the_gpus_memory_layout_is_the_model_files(engine):
     slots = lay_out(engine.model.description, len(engine.questions))
     outputs = engine.session().infer(np.zeros(slots["picture"].shape, np.uint8))
-    for name, array in zip(OUTPUTS, outputs, strict=True):
+    for name, array in zip(engine.model.description.output_names, outputs, strict=True):
         assert (slots[name].shape, slots[name].dtype) == (array.shape, array.dtype)
         assert slots[name].end <= slots["questions"].offset
     ordered = list(slots.values())

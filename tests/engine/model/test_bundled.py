@@ -3,10 +3,8 @@ import pytest
 
 from vqla import Engine
 from vqla.backends import CPU_BACKENDS
-from vqla.imaging.boxes import iou
 from vqla.imaging.preprocessing import preprocess
 from vqla.model import bundled
-from vqla.model.results import Outputs
 from vqla.video import VideoReader
 from vqla_export.agreement import LIMITS, compare
 from vqla_export.export import drawn_inputs
@@ -52,11 +50,8 @@ def test_the_back_ends_agree_on_real_recordings(shared, name, video):
     ]
     first, second = (list(map(engine.session().infer, images)) for engine in engines)
     assert all(outputs.status == "ok" for outputs in first + second)
-    assert compare(first, second, description).same_answers >= LIMITS["int8"].same_answers
-    # Rounding tips near ties, such as which of two needle drivers to describe, so boxes are judged by their median.
-    one, other = (Outputs(*map(np.stack, zip(*outputs, strict=True))) for outputs in (first, second))
-    seen = one.probabilities[:, :7, description.answers.index("not-visible")] < 0.5
-    assert np.median(iou(one.boxes, other.boxes)[:, :7][seen]) > 0.93
+    agreement = compare(first, second, description)
+    assert agreement.same_answers >= 0.97 and agreement.box_iou > 0.93, agreement
 
 
 def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):

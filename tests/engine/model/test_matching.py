@@ -72,7 +72,7 @@ def test_accepts(questions, model, text, kind, subject):
         ("rob", "Where is the vessel?", "'vessel'"),
         ("rob", "Where is the sealed vessel?", "vessel"),
         ("rob", "Where is the grasper?", "'grasper'"),
-        ("rob", "Where are the forceps?", "fits the bipolar forceps and the prograsp forceps"),
+        ("rob", "Where are the forceps?", "fits the bipolar forceps and the cadiere forceps and the prograsp"),
         ("rob", "Where is the monopolar forceps?", "cannot answer"),
         ("rob", "What is the probe doing?", "not trained on the state"),
         ("rob", "Which phase are we in?", "not trained on the phase"),

@@ -53,11 +53,11 @@ def piece_of(letters, start_s=0.0):
 
 
 def timeline_of(letters, start_s=0.0):
-    return Timeline.join([piece_of(letters, start_s)], start_s, start_s + len(letters) * STEP, STEP, len(QUESTIONS))
+    return Timeline.join([piece_of(letters, start_s)], start_s, start_s + len(letters) * STEP, STEP, Packer(QUESTIONS))
 
 
 def lanes_of(letters, start_s=0.0):
-    return {lane.name: list(lane) for lane in overview(timeline_of(letters, start_s), QUESTIONS)}
+    return {lane.name: list(lane) for lane in overview(timeline_of(letters, start_s))}
 
 
 @pytest.mark.parametrize("start_s", [0, 36000])
@@ -80,7 +80,7 @@ def test_a_phase_must_last_longer_than_an_action():
 
 def test_doubt_about_an_answer_does_not_make_the_tool_vanish():
     timeline = timeline_of("crt-crt--crtcrt-crtc")
-    lane = answer_lane(timeline, QUESTIONS, 0)
+    lane = answer_lane(timeline, 0)
     assert (lane.ends - lane.starts).sum() == 5
     assert lanes_of("????????")["hook"] == [(0, 2, "")]
 
@@ -90,24 +90,35 @@ def test_unseen_time_is_neither_presence_nor_absence():
     lanes = lanes_of(letters)
     assert lanes["unseen"] == [(1, 1.25, "no-signal"), (2, 3, "not-surgery"), (4, 5, "damaged"), (6, 10, "no-frames")]
     assert lanes["hook"] == [(0, 1, "cut"), (1.25, 2, "cut"), (5, 6, "cut"), (10, 11, "cut")]
-    totals = {row[1:4]: row[4:] for row in total_rows("a", overview(timeline_of(letters), QUESTIONS), 11)}
+    totals = {row[1:4]: row[4:] for row in total_rows("a", overview(timeline_of(letters)), 11)}
     assert totals["recording", "seen", ""] == ("", 4.75, "")
     assert totals["tool", "hook", ""] == (4, 3.75, round(3.75 / 4.75, 4))
     assert totals["unseen", "no-frames", ""] == (1, 4, "")
     assert totals["phase", "closing", ""] == (0, 0, 0)
 
 
+@pytest.mark.parametrize("doubt", ["unreliable", "unsure"])
+def test_doubtful_actions_and_phases_are_shown_only_when_asked_for(doubt):
+    timeline = timeline_of("cccccccc")
+    if doubt == "unsure":
+        timeline.rows["confidences"] = 0.4
+    else:
+        timeline = replace(timeline, packer=Packer([replace(it, reliable=it is WHERE) for it in QUESTIONS]))
+    assert [interval for lane in overview(timeline) for interval in lane] == [(0, 2, "")]
+    assert [interval for lane in overview(timeline, True) for interval in lane] == [(0, 2, "opening"), (0, 2, "cut")]
+
+
 def test_a_change_of_action_is_not_a_new_appearance():
-    totals = {row[1:4]: row[4:6] for row in total_rows("a", overview(timeline_of("cccciiiicccc"), QUESTIONS), 3)}
+    totals = {row[1:4]: row[4:6] for row in total_rows("a", overview(timeline_of("cccciiiicccc")), 3)}
     assert (totals["tool", "hook", ""], totals["action", "hook", "cut"]) == ((1, 3), (2, 2))
 
 
 def test_pieces_join_in_any_order_and_what_lies_between_is_not_scanned():
     pieces = [piece_of("cccc", 20), piece_of("cccc", 11), piece_of("cccc", 10)]
-    *_, hook, unseen = overview(Timeline.join(pieces, 5, 30, STEP, 3), QUESTIONS)
+    *_, hook, unseen = overview(Timeline.join(pieces, 5, 30, STEP, Packer(QUESTIONS)))
     assert list(hook) == [(5, 7, "cut"), (15, 16, "cut")]
     assert list(unseen) == [(0, 5, "not-scanned"), (7, 15, "not-scanned"), (16, 25, "not-scanned")]
-    assert list(overview(Timeline.join([], 0, 0, STEP, 3), QUESTIONS)[-1]) == []
+    assert list(overview(Timeline.join([], 0, 0, STEP, Packer(QUESTIONS)))[-1]) == []
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -135,7 +146,7 @@ def test_thinning_keeps_the_time_covered_in_few_intervals(seed):
     assert long <= {(start, label) for start, _, label in thin}
 
 
-def test_the_picture_of_a_long_recording_does_not_blow_up_brief_visits():
+def test_the_chart_of_a_long_recording_does_not_blow_up_brief_visits():
     def painted(length_s):
         starts = np.arange(0, 10800, 5.0)
         hook = Lane("tool", "hook", ("",), starts, starts + length_s, np.zeros(len(starts), int))

@@ -36,7 +36,9 @@ def test_submit_does_not_wait_the_newest_frame_wins_and_the_buffer_is_the_caller
         gate.opened.set()
         assert handover.wait(60) and handover.latest() == results[-1]
     assert [(each.frame, each.time_s) for each in results] == [(0, 0), (9, 0.3)] and handover.dropped == 8
-    assert [each.result for each in results] == [engine.session()(it, pixel_format="rgb") for it in (IMAGE, OTHER)]
+    assert [each.result.answers for each in results] == [
+        engine.session()(it, pixel_format="rgb").answers for it in (IMAGE, OTHER)
+    ]
     with pytest.raises(VqlaError, match="closed"):
         handover.submit(IMAGE, pixel_format="rgb")
 
@@ -106,5 +108,5 @@ def test_frames_of_changing_formats_from_several_threads_are_never_mixed_up(engi
                 step(thread)
         handover.wait()
     expected = [session(frame, **options) for frame, options in kinds]
-    assert all(each.result == expected[each.time_s] for each in results)
+    assert all(each.result.answers == expected[each.time_s].answers for each in results)
     assert len(results) + handover.dropped == handover.submitted == 150

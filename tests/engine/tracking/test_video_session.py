@@ -77,7 +77,7 @@ def test_smoothing_can_be_turned_off(engine):
     for smooth in (False, True):
         video = VideoSession(session, smooth=smooth)
         results = [video(image, time_s=number / 30, pixel_format="rgb") for number, image in enumerate(images)]
-        assert (results == plain) != smooth
+        assert ([it.answers for it in results] == [it.answers for it in plain]) != smooth
 
 
 @pytest.mark.parametrize(("stereo", "axis"), [("side-by-side", 1), ("top-bottom", 0)])

@@ -1,5 +1,7 @@
 """Recordings are patient data: what written video leaves out, and how answers are drawn on it."""
 
+from dataclasses import replace
+
 import av
 import cv2
 import numpy as np
@@ -7,12 +9,18 @@ import pytest
 
 from support import CLIP, read_jsonl
 from support.streaming import stream_file
+from support.stub_models import DETECTOR, FOREIGN, HOOK, LISTING_QUESTIONS, detection
 from support.videos import decode, write_video
-from vqla import Answer, Question, Result, VideoSession, VqlaError
+from vqla import VideoSession, VqlaError
 from vqla.apps.stream import Destinations, StreamPipeline
+from vqla.imaging.boxes import Rectangle
+from vqla.imaging.preprocessing import InputSpec
+from vqla.model.captions import captions
+from vqla.model.metadata import Description
+from vqla.model.reading import ResultReader
+from vqla.model.results import Outputs
 from vqla.video import VideoReader
 from vqla.video.blanking import Mask
-from vqla.video.overlay import Overlay
 
 IMAGE = CLIP.draw(80)[0]
 
@@ -85,25 +93,20 @@ def test_what_is_not_surgery_is_blanked_unless_it_is_asked_for(engine, tmp_path,
     assert lit == [keep or status == "ok" for status in statuses]
 
 
-def arranged(*rows):
-    questions = [
-        Question("?", kind, tool, absent="no" if kind == "presence" else "not-visible") for kind, tool, *_ in rows
-    ]
-    tags, notes = Overlay(questions).arrange(Result("ok", [Answer("?", row[2], 0.9, row[3]) for row in rows]), 1000)
-    return [(tag.name, tag.lines) for tag in tags], notes
+def captioned(asked, rows, reliable=True):
+    questions = [replace(it, reliable=reliable or it.kind != "state") for it in LISTING_QUESTIONS]
+    description = Description("", InputSpec(1, 1, "linear"), tuple(questions), (), detector=DETECTOR)
+    chosen = [questions[number] for number in asked]
+    outputs = Outputs(np.zeros((0, 0)), np.zeros((0, 4)), np.ones(1), np.array(rows))
+    result = ResultReader(description, chosen).read(outputs, Rectangle(0, 0, 100, 100))
+    tags, notes = captions(description, chosen, result)
+    return [tag.line for tag in tags], notes
 
 
-def test_presence_and_tools_add_no_clutter():
-    box, other = (10, 10, 90, 90), (500, 10, 590, 90)
-    assert arranged(
-        ("presence", "grasper", "yes", other),
-        ("location", "grasper", "left-top", box),
-        ("presence", "hook", "yes", other),
-        ("presence", "clipper", "no", None),
-        ("location", "clipper", "not-visible", None),
-        ("tools", None, "grasper, hook", None),
-    ) == ([("grasper", ["left-top 90%"]), ("hook", ["visible 90%"])], ["tools: grasper, hook 90%"])
-    assert arranged(("presence", "hook", "no", None), ("tools", None, "none", None)) == ([], ["tools: none 90%"])
-    assert arranged(("presence", "hook", "no", None)) == ([], ["none of the tools asked about is visible"])
-    unboxed = arranged(("location", "hook", "left-top", None), ("state", "hook", "cut", None))
-    assert unboxed == ([], ["hook: left-top 90%, cut 90%"])
+def test_each_instrument_gets_one_short_line_with_only_what_is_trusted():
+    rows, every = [detection(0.2, 0.2), detection(0.8, 0.2), detection(0.5, 0.8, HOOK)], range(6)
+    assert captioned(every, rows) == (["grasper", "grasper", "hook · cut"], [])
+    assert captioned(every, rows, reliable=False) == (["grasper", "grasper", "hook"], [])
+    assert captioned(every, [detection(0.5, 0.8, HOOK, score=0.5)]) == (["hook"], [])
+    assert captioned([4], rows, reliable=False) == (["hook · cut"], [])  # it was asked for
+    assert "use the robotic model" in captioned(every, [detection(0.5, 0.5, FOREIGN)])[1][0]

@@ -12,8 +12,11 @@ from vqla_training.data.batches import TrainingScenes
 from vqla_training.data.scenes import load_scenes
 from vqla_training.evaluation.metrics import score
 from vqla_training.evaluation.scoring import replies_of, run_inference, truth_of
+from vqla_training.models import ARCHITECTURES
 from vqla_training.models.feature_cache import FeatureCache
-from vqla_training.models.rt.head import DetectionHead, instance_weights
+from vqla_training.models.rt.encoder import ImageEncoder
+from vqla_training.models.rt.head import DetectionHead
+from vqla_training.models.rt.training_conv import TrainingConv
 from vqla_training.models.tokens import tokenize
 from vqla_training.models.wrappers import InferenceWrapper
 
@@ -40,7 +43,7 @@ def test_a_model_can_learn_a_small_batch(architecture, dataset, tmp_path):
     description, wrapper = checkpoint.description, checkpoint.training_wrapper().train()
     scenes = load_scenes(dataset.frames[:4], description.input_spec)
     features, seen = FeatureCache.of(tmp_path, wrapper), None
-    if features:  # an untrained backbone gives all pictures nearly the same features, so these stand in for them
+    if features:  # an untrained backbone gives all images nearly the same features, so these stand in for them
         seen = np.random.default_rng(0).standard_normal(features.stacked([s.image for s in scenes]).shape, np.float32)
     samples = TrainingScenes(scenes, description, True, in_pairs=in_pairs, features=seen)
     batch = samples.collate([samples[0, number] for number in range(len(samples.samples))])
@@ -117,15 +120,32 @@ def test_bad_checkpoints_are_refused(dataset, tmp_path):
 
 
 def test_a_shaft_takes_the_name_of_its_own_jaws():
-    places = DetectionHead(9, classes=2, rows=1, columns=4)
-    places.read.load_state_dict({"weight": torch.eye(9), "bias": torch.zeros(9)})
+    head = DetectionHead(13, classes=2, anatomy=0, grid=(1, 4), spread=0.03)
+    head.read.load_state_dict({"weight": torch.eye(13), "bias": torch.zeros(13)})
     boxes = torch.tensor([[0, 0.2, 0.5, 0.8]] * 2 + [[0.5, 0.2, 1, 0.8]] * 2)
-    sides = (boxes - places.centres.repeat(1, 2)).abs().expm1().log()
-    # Whether it is a centre, whether on a tool, how telling, and the two names: each shaft leans the wrong way.
+    sides = (boxes - head.centres.repeat(1, 2)).abs().expm1().log()
+    # Whether it is a centre, whether on a tool, its vote, and the two names: each shaft leans the wrong way.
     rest = torch.tensor([[3.0, 3, 0, 0, 1], [-3, 3, 4, 5, 0], [-3, 3, 4, 0, 5], [2, 3, 0, 1, 0]])
-    cells = places(torch.cat([sides, rest], dim=1)[None])
+    cells = head(torch.cat([sides, rest, torch.zeros(4, 4)], dim=1)[None])
     assert cells.class_logits.argmax(1).tolist() == [[0, 0, 1, 1]]
-    assert torch.allclose(instance_weights(cells.heatmap, cells.boxes) @ cells.boxes, boxes[1:3], atol=1e-3)
+    assert torch.allclose(head.instance_weights(cells.heatmap, cells.boxes) @ cells.boxes, boxes[1:3], atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_weight_of_the_encoder_learns(dtype):
+    encoder = ImageEncoder(ARCHITECTURES["vqla-rt"].presets["tiny"].changed({"slow_layer_share": 0.25}), False)
+    with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+        sum(level.float().square().mean() for level in encoder(torch.randn(4, 3, 96, 128))).backward()
+    assert [name for name, weight in encoder.named_parameters() if weight.grad is None] == []
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 2)])
+def test_the_quick_depthwise_gradient_is_pytorchs(kernel, stride):
+    layer = torch.nn.Conv2d(4, 4, kernel, stride, kernel // 2, groups=4, bias=False)
+    maps = torch.randn(2, 4, 9, 12, requires_grad=True)
+    expected = torch.autograd.grad(layer(maps).square().sum(), (maps, layer.weight))
+    TrainingConv.replace(layer, noise=0, share=1)
+    torch.testing.assert_close(torch.autograd.grad(layer(maps).square().sum(), (maps, layer.weight)), expected)
 
 
 def test_fine_tuning_on_fewer_tools_starts_by_finding_them():
@@ -133,6 +153,6 @@ def test_fine_tuning_on_fewer_tools_starts_by_finding_them():
     questions = tuple(question for question in source.description.questions if question.subject == "scissors")
     text = tokenize([question.text for question in questions])
     tuned = Checkpoint.untrained("vqla-rt", source.model.config, questions, text, False)
-    tuned.start_from("drawings")
+    tuned.start_from(source)
     before, after = source.model.head.read.weight, tuned.model.head.read.weight
-    assert torch.equal(after, before[[*range(7), 9]])  # the grasper and the hook came before the scissors
+    assert torch.equal(after, before[[*range(7), *range(9, 14)]])  # the grasper and the hook came before the scissors

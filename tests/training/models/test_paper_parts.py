@@ -43,7 +43,7 @@ def same(actual, expected):
 
 def build(name, answers=5, **changes):
     architecture = ARCHITECTURES[name]
-    task = TaskSpec((), tuple(map(str, range(answers))), [], 9)
+    task = TaskSpec((), tuple(map(str, range(answers))), [], "123456789")
     return architecture.model(architecture.presets["tiny"].changed(changes), task, False).eval()
 
 

@@ -1,14 +1,15 @@
 """What keeps a model from confident nonsense: its statuses, its calibration, and answers that agree."""
 
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from support import CLIP
+from support.stub_models import DETECTOR, LISTING_QUESTIONS, detection
 from vqla import Engine, Question, VqlaError
 from vqla.imaging.preprocessing import InputSpec
 from vqla.model import bundled
@@ -16,12 +17,14 @@ from vqla.model.metadata import Description
 from vqla.model.results import Outputs
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
+from vqla_training.data.labels import Topic
 from vqla_training.data.not_surgery import slide, static
-from vqla_training.data.scenes import Fact, load_scenes
+from vqla_training.data.scenes import Fact, Instance, Scene, load_scenes
 from vqla_training.evaluation.scoring import run_inference
 from vqla_training.models.wrappers import InferenceWrapper
 from vqla_training.train import ood, validation
 from vqla_training.train.calibration import fit_calibration
+from vqla_training.train.detector_calibration import fit_detector
 from vqla_training.train.run import Resources, train
 from vqla_training.train.run_folder import RunFolder
 from vqla_training.train.settings import Settings
@@ -56,7 +59,7 @@ def test_slides_and_static_get_no_answers(name):
     session, rng = Engine(name, backend="openvino").session(), np.random.default_rng(123)
     for draw in (slide, static):
         statuses = Counter(session(draw((640, 480), rng), pixel_format="rgb").status for _ in range(20))
-        assert statuses["not-surgery"] > 10 and statuses["ok"] <= 1  # the threshold leans towards surgery
+        assert statuses["not-surgery"] > 10 and statuses.keys() <= {"not-surgery", "no-signal"}
 
 
 def test_all_answers_about_a_tools_presence_agree(engine):
@@ -66,7 +69,7 @@ def test_all_answers_about_a_tools_presence_agree(engine):
         asked = zip(session.questions, session(frame, pixel_format="rgb").answers, strict=True)
         answers = {(question.kind, question.subject): answer for question, answer in asked}
         visible = [tool for (kind, tool), answer in answers.items() if kind == "location" and answer.box_xyxy]
-        assert answers["tools", None].answer == (", ".join(visible) or "none")
+        assert answers["tools", None].answer == (", ".join(sorted(visible)) or "none")
         for (kind, tool), answer in answers.items():
             if kind == "presence":
                 assert (answer.answer, bool(answer.box_xyxy)) == (("yes", True) if tool in visible else ("no", False))
@@ -88,31 +91,28 @@ def test_calibration_undoes_a_known_overconfidence():
         truth.append([[Fact("yes", None)] * int(present), [Fact("a" if first else "b", None)]])
     fitted = fit_calibration(Description("", InputSpec(1, 1, "linear"), questions, answers), outputs, truth)
     assert (fitted["presence_scale"], fitted["presence_shift"]) == pytest.approx((0.5, 1), rel=0.15)
-    assert fitted["least_chance"] == pytest.approx(0.39, abs=0.02)  # half of the F1 that such chances allow
     assert fitted["sharpness"] == pytest.approx({"phase": 0.25}, rel=0.15)
 
 
-def test_a_doubtful_tool_is_reported_at_even_odds_and_other_chances_stay():
-    def chances(least):
-        checkpoint = Checkpoint.load("drawings", {"presence_scale": 0.3, "presence_shift": 0.0, "least_chance": least})
-        description = checkpoint.description
-        rows = [question.kind == "presence" for question in description.questions]
-        size = (description.input_spec.width, description.input_spec.height)
-        images = [cv2.resize(CLIP.draw(number)[0][:, : 160 + number], size) for number in range(0, 240, 8)]
-        outputs = run_inference(InferenceWrapper(checkpoint.training_wrapper()), images)
-        return np.ravel([each.probabilities[rows, description.answers.index("yes")] for each in outputs])
-
-    true, reported = chances(0.5), chances(0.2)
-    doubtful = (true > 0.2) & (true < 0.505)
-    assert doubtful.any() and (true < 0.2).any() and (true > 0.6).any()
-    assert reported == pytest.approx(np.where(doubtful, 0.505, true), abs=1e-4)
+def test_the_lists_scores_and_threshold_are_fitted_to_a_known_overconfidence():
+    rng, description = np.random.default_rng(0), Description("", None, LISTING_QUESTIONS, (), detector=DETECTOR)
+    rows, scenes = [], []
+    for logit in rng.normal(0, 2, 1500):
+        rows.append(np.array([detection(0.3, 0.3, score=1 / (1 + np.exp(-2 * (logit - 1))))]))
+        scene = Scene.empty(np.zeros((2, 2, 3), np.uint8))
+        if rng.random() < 1 / (1 + np.exp(-logit)):
+            instances = [Instance({Topic("location", "grasper"): None})]
+            scene = replace(scene, instances=instances, boxes=rows[-1][:, :4])
+        scenes.append(scene)
+    fitted = fit_detector(description, rows, scenes, np.ones(len(rows)))
+    assert (fitted["score_scale"], fitted["score_shift"]) == pytest.approx((0.5, 1), rel=0.2)
+    assert fitted["least_chance"] == pytest.approx(0.39, abs=0.02)  # half of the F1 that such probabilities allow
 
 
 @pytest.mark.slow
 def test_a_fine_tuned_model_is_calibrated_and_learns_not_surgery(drawings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(ood, "IMAGES", 400)
     monkeypatch.setattr(ood, "STEPS", 300)
-    monkeypatch.setattr(ood, "SURGERY_ODDS", 3.0)  # so short a fit is never sure enough for the usual odds
     monkeypatch.setattr(validation, "FEWEST_PAIRS", 5)
     (others := tmp_path / "others").mkdir()
     rng, dataset = np.random.default_rng(0), read_dataset(drawings)
@@ -134,9 +134,5 @@ def test_a_fine_tuned_model_is_calibrated_and_learns_not_surgery(drawings, tmp_p
     outside = [slide((spec.width, spec.height), rng) for _ in range(20)]
     assert Counter(outputs.status for outputs in run_inference(inference, outside))["not-surgery"] >= 10
 
-    # Further training would move the features under the ood, so it is not carried over.
-    fresh = Checkpoint.load("drawings")
-    fresh.start_from(str(run.checkpoint))
-    assert not torch.any(fresh.model.ood_output.weight)
     with pytest.raises(VqlaError, match="same model and preset"):
-        fresh.start_from("robotic")
+        checkpoint.start_from(Checkpoint.load("robotic"))

@@ -14,6 +14,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = ArgumentParser(
         prog="vqla-experiments", description="Run the papers' comparisons. Run it again to go on after a stop."
     )
+    parser.add_argument("data", type=Path, help="a folder of labelled frames; see docs/data.md")
     parser.add_argument("-o", "--output", type=Path, help="default: runs/NAME_OF_DATA-experiments")
     parser.add_argument("--recipe", default="compact", help="compact (default), paper or a TOML file of settings")
     parser.add_argument("--tables", nargs="+", metavar="TABLE", help=f"{TABLE_NAMES} (default: all but detector)")

@@ -10,7 +10,6 @@ SETTINGS = ("model", "preset", "epochs", "batch_size", "learning_rate", "seed", 
 
 def add_training_options(parser: argparse.ArgumentParser) -> Any:
     """Returns the group of those that change settings."""
-    parser.add_argument("data", type=Path, help="a folder of labelled frames; see docs/data.md")
     parser.add_argument("--tokenizer", type=Path, help="a BERT tokenizer's folder (default: the questions' words)")
     parser.add_argument("--workers", type=int, default=0, help="processes that prepare batches; use some on a GPU")
     group = parser.add_argument_group("settings, which override the recipe's")

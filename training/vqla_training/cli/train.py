@@ -13,11 +13,17 @@ def main(argv: list[str] | None = None) -> None:
         description="Train a model on labelled frames. For several devices or machines, start it with "
         "`accelerate launch -m vqla_training.train_cli`.",
     )
+    parser.add_argument("data", type=Path, nargs="+", help="folders of labelled frames; see docs/data.md")
     parser.add_argument("-o", "--output", type=Path, help="the run's folder (default: runs/NAME_OF_DATA)")
-    parser.add_argument("--recipe", help="robotic, laparoscopic, drawings, paper, compact or a TOML file of settings")
+    parser.add_argument(
+        "--recipe", help="surgery, robotic, laparoscopic, drawings, paper, compact or a TOML file of settings"
+    )
     parser.add_argument("--start-from", metavar="CHECKPOINT", help="robotic, laparoscopic or a file, to fine-tune")
     parser.add_argument("--backgrounds", type=Path, metavar="DATA", help="other surgery, to paste the tools on")
     parser.add_argument("--not-surgery", type=Path, metavar="FOLDER", help="photographs, to train that status")
+    parser.add_argument(
+        "--views", type=Path, metavar="FOLDER", help="real frames inside and outside the body, likewise"
+    )
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--resume", action="store_true", help="go on from the last finished epoch")
     start.add_argument("--overwrite", action="store_true", help="replace an existing run")
@@ -37,11 +43,14 @@ def _train(args: argparse.Namespace) -> None:
     from vqla_training.train.settings import load_settings
 
     settings = load_settings(args.recipe, changed_settings(args))
-    dataset = read_dataset(args.data)
+    datasets = [read_dataset(path) for path in args.data]
+    dataset = datasets[0]
     folder = RunFolder(args.output or Path("runs", dataset.root.resolve().name))
     start: Start = "resume" if args.resume else "overwrite" if args.overwrite else "new"
     backgrounds = args.backgrounds and read_dataset(args.backgrounds)
-    resources = Resources(args.tokenizer, max(0, args.workers), None, args.start_from, backgrounds, args.not_surgery)
-    train(dataset, settings, folder, start, resources)
+    resources = Resources(
+        args.tokenizer, max(0, args.workers), None, args.start_from, backgrounds, args.not_surgery, args.views
+    )
+    train(datasets, settings, folder, start, resources)
     if settings.protocol == "paper" and dataset.split("val") and PartialState().is_main_process:
         print(f"\nForced scores on `val`:\n\n{with_published_rows(settings, dataset, folder)}")

@@ -9,13 +9,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqla.model.metadata import Description
+from vqla.model.metadata import UNKNOWN_TOOL, Description
 from vqla_training.data.augment import Augmenter
-from vqla_training.data.labels import plain_name
+from vqla_training.data.labels import Topic, plain_name
+from vqla_training.data.questions import classes_of, subject_of
 from vqla_training.data.scenes import Scene
 
 UNKNOWN = -100  # what PyTorch's cross-entropy ignores
 MASK_STEP = 4
+
+Key = tuple[int, ...]  # the epoch, the place in it, and last the sample's number
+
+
+class ObjectTargets(NamedTuple):
+    """Up to N objects in each of B images, for a detection head with T classes: instruments, then anatomy."""
+
+    boxes: Tensor  # [B, N, 4]
+    tips: Tensor  # [B, N, 2]; NaN where unknown
+    classes: Tensor  # bool [B, N, T]: those that it may be. Padding has none.
+    unboxed: Tensor  # bool [B, N]: only its mask is known
+    masks: Tensor  # uint8 [B, h / MASK_STEP, w / MASK_STEP]: 1 + the object there, or 0
+    fully_masked: Tensor  # bool [B]
+    labelled: Tensor  # bool [B, T]: an object of this class would be among them
+    overlay: Tensor  # as `masks`: 1 on panels, insets and text
+    is_surgery: Tensor  # bool [B]
 
 
 class Targets(NamedTuple):
@@ -26,7 +43,7 @@ class Targets(NamedTuple):
     has_box: Tensor  # bool [B, Q, K]
     present: Tensor  # bool [B, Q]: what it asks about is in view
     absent: Tensor  # bool [B, Q]; the answer is then the question's `absent` one, if it has that one
-    masks: Tensor  # int64 [B, h / MASK_STEP, w / MASK_STEP]: 1 + the first question about the tool there, 0 or UNKNOWN
+    objects: ObjectTargets
 
 
 class Batch(NamedTuple):
@@ -44,7 +61,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingScenes(torch.utils.data.Dataset):
-    """Frames, or (frame, question) pairs. Keys are (epoch, number), so that a resumed run draws the very same ones."""
+    """Frames, or (frame, question) pairs. Keys seed the augmentation, so a resumed run draws the very same ones."""
 
     scenes: Sequence[Scene]
     description: Description
@@ -53,6 +70,8 @@ class TrainingScenes(torch.utils.data.Dataset):
     seed: int = 0
     in_pairs: bool = False
     features: np.ndarray | None = None  # each scene's frozen features
+    video_sizes: Sequence[int] = ()  # the frames in each scene's video
+    video_balance: float = 0.0
 
     @cached_property
     def samples(self) -> list[tuple[int, int | None]]:
@@ -65,17 +84,27 @@ class TrainingScenes(torch.utils.data.Dataset):
             if any(fact.answer for fact in scene.facts(question, self.locations_follow_boxes) or ())
         ]
 
-    def __getitem__(self, key: tuple[int, int]) -> Sample:
-        index, row = self.samples[key[1]]
+    def __getitem__(self, key: Key) -> Sample:
+        index, row = self.samples[key[-1]]
         scene = self.scenes[index]
         if self.augmenter:
             scene = self.augmenter(scene, np.random.default_rng([self.seed, *key]))
         return Sample(scene, index, row)
 
-    def epoch_keys(self, epoch: int, count: int) -> list[tuple[int, int]]:
+    def epoch_keys(self, epoch: int, count: int) -> list[Key]:
         """`count` shuffled keys, going round again if there are too few samples."""
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.samples))
-        return [(epoch, int(number)) for number in np.resize(order, count)]
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(len(self.samples))
+        if self.video_balance:  # systematic sampling gives each sample its share to within one draw
+            weights = np.array([self.video_sizes[self.samples[number][0]] for number in order]) ** -self.video_balance
+            order = rng.permutation(
+                order[
+                    np.searchsorted(weights.cumsum(), (np.arange(count) + rng.random()) * weights.sum() / count).clip(
+                        max=len(order) - 1
+                    )
+                ]
+            )
+        return [(epoch, draw, int(number)) for draw, number in enumerate(np.resize(order, count))]
 
     def collate(self, samples: list[Sample]) -> Batch:
         scenes, indices, rows = zip(*samples, strict=True)
@@ -111,12 +140,41 @@ class TrainingScenes(torch.utils.data.Dataset):
                     answers[row, column, slot] = self._numbers.get(plain_name(answer), UNKNOWN)
                 if box is not None:
                     boxes[row, column, slot], has_box[row, column, slot] = box, True
-        masks = np.stack([self._mask(sample.scene) for sample in samples])
-        return Targets(*map(torch.from_numpy, (answers, boxes, has_box, present, absent, masks)))
+        objects = self._objects([sample.scene for sample in samples])
+        return Targets(*map(torch.from_numpy, (answers, boxes, has_box, present, absent)), objects)  # type: ignore[call-arg, arg-type]
 
-    def _mask(self, scene: Scene) -> np.ndarray:
+    @cached_property
+    def _classes(self) -> tuple[list[str], list[str]]:
+        return classes_of(self.description.questions, self.description.detector)
+
+    @cached_property
+    def _class_topics(self) -> dict[Topic, str | None]:
+        """A class's own box is that of the first question about it."""
+        firsts = {subject_of(it): Topic(it.kind, it.subject) for it in reversed(self.description.questions)}
+        return {
+            topic: name for name, topic in ({it: Topic("location", it) for it in self._classes[0]} | firsts).items()
+        }
+
+    def _objects(self, scenes: list[Scene]) -> ObjectTargets:
+        instruments, anatomy = self._classes
+        names, shape = instruments + anatomy, (len(scenes), max(1, *(len(scene.instances) for scene in scenes)))
+        boxes, tips = np.zeros((*shape, 4), np.float32), np.full((*shape, 2), np.nan, np.float32)
+        classes, unboxed = np.zeros((*shape, len(names)), bool), np.zeros(shape, bool)
+        for row, scene in enumerate(scenes):
+            boxes[row, : len(scene.boxes)], tips[row, : len(scene.boxes)] = scene.boxes, scene.tips
+            for column, instance in enumerate(scene.instances):
+                own = {self._class_topics.get(topic) for topic in instance.answers}
+                if instance.name == UNKNOWN_TOOL:
+                    own = {*(instance.candidates or instruments)}
+                classes[row, column], unboxed[row, column] = [name in own for name in names], instance.role == "unboxed"
+        labelled = [
+            [name not in it.coverage.unlabelled and "tool" in it.coverage.roles for name in instruments]
+            + [it.would_label(name, is_anatomy=True) for name in anatomy]
+            for it in scenes
+        ]
         every = np.s_[MASK_STEP // 2 :: MASK_STEP, MASK_STEP // 2 :: MASK_STEP]
-        if scene.instance_mask is None:
-            return np.full(scene.image[every].shape[:2], UNKNOWN)
-        subjects = [question.subject for question in self.description.questions]
-        return np.array([0, *(1 + subjects.index(tool) for tool in scene.tools)])[scene.instance_mask[every]]
+        masks = np.stack([scene.instance_mask[every] for scene in scenes])
+        overlay = np.stack([0 * masks[0] if scene.overlay is None else scene.overlay[every] for scene in scenes])
+        fully_masked, is_surgery = np.transpose([(scene.fully_masked, scene.is_surgery) for scene in scenes])
+        parts = (boxes, tips, classes, unboxed, masks, fully_masked, np.array(labelled), overlay, is_surgery)
+        return ObjectTargets(*map(torch.from_numpy, parts))

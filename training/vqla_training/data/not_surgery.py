@@ -38,14 +38,22 @@ def not_surgery(photographs: Sequence[np.ndarray], size: Size, rng: np.random.Ge
         return slide(size, rng, photograph)
     if rng.random() < 0.25:  # so that red alone does not pass for tissue
         photograph = cv2.transform(photograph, np.diag((1.15, rng.uniform(0.5, 0.9), rng.uniform(0.45, 0.9))))
-    return through_a_scope(photograph, rng) if rng.random() < 0.35 else photograph
+    return through_a_scope(photograph, rng) if rng.random() < 0.5 else photograph
 
 
 def through_a_scope(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    height, width = image.shape[:2]
-    radii = (int(width * rng.uniform(0.45, 0.62)), int(height * rng.uniform(0.5, 0.85)))
-    inside = cv2.ellipse(np.zeros((height, width), np.uint8), (width // 2, height // 2), radii, 0, 0, 360, (1,), -1)
-    return image * inside[..., None]
+    """Outside the body, a scope's view is round, often out of focus, and dark away from its light."""
+    if rng.random() < 0.5:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(1, 6))
+    lit = cv2.convertScaleAbs(image, alpha=rng.uniform(0.25, 1.1))
+    return lit * scope_circle((image.shape[1], image.shape[0]), rng)[..., None]
+
+
+def scope_circle(size: Size, rng: np.random.Generator) -> np.ndarray:
+    """1 inside a scope's field of view."""
+    width, height = size
+    radii = (int(width * rng.uniform(0.48, 0.62)), int(height * rng.uniform(0.5, 0.85)))
+    return cv2.ellipse(np.zeros((height, width), np.uint8), (width // 2, height // 2), radii, 0, 0, 360, (1,), -1)
 
 
 def static(size: Size, rng: np.random.Generator) -> np.ndarray:
@@ -77,7 +85,7 @@ def slide(size: Size, rng: np.random.Generator, photograph: np.ndarray | None = 
 
 
 def _part(photograph: np.ndarray, size: Size, rng: np.random.Generator) -> np.ndarray:
-    shares = rng.uniform(0.35, 1) * rng.uniform(0.8, 1, 2)
+    shares = rng.uniform(0.2, 1) * rng.uniform(0.8, 1, 2)
     height, width = np.ceil(shares * photograph.shape[:2]).astype(int)
     top, left = rng.integers(0, np.subtract(photograph.shape[:2], (height, width)), endpoint=True)
     return cv2.resize(photograph[top : top + height, left : left + width][:, :: rng.choice([-1, 1])], size)

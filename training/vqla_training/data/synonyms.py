@@ -1,4 +1,4 @@
-"""Other names of instruments. Shortened names need no entry: the engine accepts those that are unique."""
+"""Other names of instruments and anatomy. Shortened names need no entry: the engine accepts those that are unique."""
 
 # The names in a group mean the same instrument.
 GROUPS = (
@@ -12,10 +12,17 @@ GROUPS = (
     ("monopolar curved scissors", "monopolar shears", "shears", "hot shears", "mcs"),
     ("large needle driver", "large needle holder", "needle holder", "lnd"),
     ("prograsp forceps", "pro grasp forceps", "pro grasp"),
+    ("cadiere forceps", "cadiere grasper"),
+    ("cautery hook", "hook", "permanent cautery hook", "hook electrode", "hook cautery", "monopolar hook"),
+    ("force bipolar", "force bipolar forceps"),
+    ("tip-up grasper", "tip up", "tip up fenestrated grasper"),
+    ("hepatocystic triangle", "calot triangle", "calot s triangle", "triangle of calot"),
+    ("gallbladder", "gall bladder"),
     ("ultrasound probe", "ultrasound transducer"),
 )
 
 
 def synonyms_of(subject: str, subjects: set[str]) -> tuple[str, ...]:
     """The subject's other names, less any that the data set gives to a tool of its own."""
-    return tuple(name for group in GROUPS if subject in group for name in group if name not in subjects)
+    names = (name for group in GROUPS if subject in group for name in group if name not in subjects)
+    return tuple(dict.fromkeys(names))

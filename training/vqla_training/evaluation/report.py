@@ -24,13 +24,31 @@ def format_report(report: dict[str, Any]) -> str:
     for mode in ("forced", "delivered"):
         rows = [[mode, "count", *COLUMNS.values(), *EXTRAS[mode].values()]]
         for kind, group in report["model"].items():
+            if kind == "detection" or not (group["count"] or group["presence_count"]):
+                continue
             blind = report["blind"][kind] if report["blind"] else None
             rows.append(_row(kind, group, blind, mode))
             rows += [
                 _row(f"  {tool}", own, blind and blind["tools"][tool], mode) for tool, own in group["tools"].items()
             ]
         parts.append(aligned(rows))
+    if "told_tools" in report:
+        parts.append(_detection_table(report["model"]["detection"], report["told_tools"]))
+    if "phase_in_order" in report:
+        parts.append(f"The phase in order of time, as on video: {report['phase_in_order']:.3f}")
+    if others := {status: count for status, count in report["statuses"].items() if status != "ok"}:
+        parts.append("Frames with no answers: " + ", ".join(f"{count} {status}" for status, count in others.items()))
     return "\n\n".join(parts)
+
+
+def _detection_table(scores: dict[str, Any], told: dict[str, Any]) -> str:
+    def row(name: str, own: dict[str, Any], own_told: dict[str, Any]) -> list[str]:
+        values = (own.get("f1"), own["named_f1"], own_told.get("named_f1"), own["ap50"], own["tip_error"])
+        return [name, str(own["count"]), *("-" if value is None else f"{value:.3f}" for value in values)]
+
+    tools = [row(f"  {name}", own, told["tools"].get(name, {})) for name, own in scores["tools"].items()]
+    heading = ["detection", "count", "F1, any name", "named", "with --tools", "AP50", "tip error"]
+    return aligned([heading, row("all", scores, told), *tools])
 
 
 def _row(name: str, group: dict[str, Any], blind: dict[str, Any] | None, mode: str) -> list[str]:

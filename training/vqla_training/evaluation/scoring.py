@@ -1,7 +1,8 @@
 """Runs a model over labelled frames, for scoring."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +14,17 @@ from tqdm import tqdm
 from vqla import Engine, VqlaError
 from vqla.backends import is_checkpoint
 from vqla.imaging.preprocessing import InputSpec
-from vqla.model.metadata import Description, Question
+from vqla.model.instruments import SCORE, Instrument
+from vqla.model.metadata import FIRST_CLASS_COLUMN, Description, Question
+from vqla.model.reading import ResultReader
 from vqla.model.results import Outputs, check_finite, choose_answers
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.corruptions import corrupt
-from vqla_training.data.labels import Dataset, LabelledFrame
+from vqla_training.data.labels import Dataset, LabelledFrame, plain_name
 from vqla_training.data.scenes import Scene, load_scenes
+from vqla_training.evaluation.detection import candidates, score_detections
 from vqla_training.evaluation.metrics import Reply, Truth, blind_replies, score
+from vqla_training.evaluation.phase import filtered, phase_sequences
 from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.models.wrappers import InferenceWrapper
 
@@ -45,13 +50,52 @@ def run_inference(
         yield outputs
 
 
-def replies_of(outputs: Outputs, description: Description) -> list[Reply]:
-    answers = description.answers
-    looked, chosen = outputs.status == "ok", choose_answers(outputs.probabilities, answers)
-    return [
+def replies_of(outputs: Outputs, description: Description, reader: ResultReader | None = None) -> list[Reply]:
+    """What the engine would say, by its own rule, to each of the model's questions."""
+    reader = reader or ResultReader(description, description.questions)
+    answers, looked = description.answers, reader.status(outputs) == "ok"
+    chosen = choose_answers(outputs.probabilities, answers)
+    replies = [
         Reply(answers[forced], box, answers[given] if looked else None, float(probabilities[given]))
         for forced, given, box, probabilities in zip(*chosen, outputs.boxes, outputs.probabilities, strict=True)
     ]
+    if not (rule := reader.instruments) or (rows := outputs.detections) is None:
+        return replies
+    rule.name(listed := rule.listed(rows))
+    visibility = rule.visibility(rows)
+    for column, question in enumerate(description.questions):
+        if rule.covers(question):
+            forced = given = rule.answer(question, listed, visibility)
+            if question.subject and question.kind != "presence" and given.box is None:
+                likelihood = (
+                    rows[:, SCORE] * rows[:, FIRST_CLASS_COLUMN + rule.detector.classes.index(question.subject)]
+                )
+                forced = rule.answer_about(question, Instrument(rows[likelihood.argmax()].tolist()), 1)
+            box = np.array(forced.box or [0] * 4)
+            replies[column] = Reply(forced.answer, box, given.answer if looked else None, given.confidence)
+    return replies
+
+
+def score_outputs(
+    description: Description,
+    outputs: Sequence[Outputs],
+    scenes: Sequence[Scene],
+    truth: Truth,
+    in_use: Sequence[Sequence[str] | None] | None = None,
+) -> dict[str, Any]:
+    """`in_use` tells the model which tools each scene may hold."""
+    reader_for = cache(partial(ResultReader, description, description.questions))
+    readers = [reader_for(tools and tuple(tools)) for tools in in_use or [None] * len(scenes)]
+    replies = [replies_of(each, description, reader) for each, reader in zip(outputs, readers, strict=True)]
+    report = score(description.questions, truth, replies)
+    if description.detector:
+        found = [
+            candidates(reader.instruments, each.detections if reader.status(each) == "ok" else None)
+            for each, reader in zip(outputs, readers, strict=True)
+            if reader.instruments
+        ]
+        report["detection"] = score_detections(found, scenes, description.detector.threshold)
+    return report
 
 
 class OpenModel(NamedTuple):
@@ -72,12 +116,17 @@ def open_model(model: str, backend: str | None = None, features: Path | None = N
 
 
 def score_scenes(model: OpenModel, scenes: Sequence[Scene], dataset: Dataset) -> dict[str, Any]:
+    truth, outputs = _answered(model, scenes, dataset)
+    return score_outputs(model.description, outputs, scenes, truth)
+
+
+def _answered(model: OpenModel, scenes: Sequence[Scene], dataset: Dataset) -> tuple[Truth, list[Outputs]]:
     questions = model.description.questions
     truth = truth_of(scenes, questions, dataset)
     if not any(fact.answer for row in truth for facts in row for fact in facts or ()):
         raise VqlaError(f"{dataset.root}: labels nothing that {model.name} was trained on; use the model's own data")
     images = tqdm((scene.image for scene in scenes), total=len(scenes), unit="frame", leave=False, disable=None)
-    return score(questions, truth, [replies_of(outputs, model.description) for outputs in model.infer(images)])
+    return truth, list(model.infer(images))
 
 
 def score_blind(description: Description, scenes: Sequence[Scene], dataset: Dataset, trained_on: Dataset) -> Any:
@@ -91,13 +140,32 @@ def score_blind(description: Description, scenes: Sequence[Scene], dataset: Data
 
 def evaluate(model: OpenModel, dataset: Dataset, split: str, trained_on: Dataset | None = None) -> dict[str, Any]:
     """A model's scores beside the blind baseline's."""
-    scenes = load_scenes(dataset.required_split(split), model.description.input_spec)
-    return {
+    description, frames = model.description, dataset.required_split(split)
+    scenes = load_scenes(frames, description.input_spec)
+    truth, outputs = _answered(model, scenes, dataset)
+    report = {
         "split": split,
         "frames": len(scenes),
-        "model": score_scenes(model, scenes, dataset),
-        "blind": score_blind(model.description, scenes, dataset, trained_on or dataset),
+        "statuses": Counter(map(ResultReader(description, description.questions).status, outputs)),
+        "model": score_outputs(description, outputs, scenes, truth),
+        "blind": score_blind(description, scenes, dataset, trained_on or dataset),
     }
+    if description.detector and any(scene.indices("tool") for scene in scenes):
+        in_use = _tools_in_use(frames, description.detector.tools)
+        report["told_tools"] = score_outputs(description, outputs, scenes, truth, in_use)["detection"]
+    if description.workflow and any(frame.time_s is not None and frame.scene for frame in frames):
+        beliefs, truths = filtered(description.workflow, phase_sequences(description, outputs, frames))
+        report["phase_in_order"] = float(truths[np.arange(len(truths)), beliefs.argmax(axis=1)].mean())
+    return report
+
+
+def _tools_in_use(frames: Sequence[LabelledFrame], known: Sequence[str]) -> list[list[str] | None]:
+    """What a console would know: a frame's `mounted`, or else the tools that are labelled anywhere in its video."""
+    by_video: defaultdict[str | None, set[str]] = defaultdict(set)
+    for frame in frames:
+        by_video[frame.video].update(item.name for item in frame.objects)
+    named = (set(map(plain_name, frame.mounted or by_video[frame.video])) for frame in frames)
+    return [[tool for tool in known if plain_name(tool) in names] or None for names in named]
 
 
 def corrupted_scenes(frames: Sequence[LabelledFrame], spec: InputSpec, name: str, level: int) -> list[Scene]:

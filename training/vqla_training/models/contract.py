@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from vqla.imaging.preprocessing import InputSpec
-from vqla.model.metadata import Question
+from vqla.model.metadata import Detector, Question
 from vqla_training.data.batches import Targets
 
 PAD_TOKEN = 0
@@ -29,6 +29,10 @@ class ModelConfig(BaseModel, frozen=True, extra="forbid", serialize_by_alias=Tru
         """Without what was fitted to one run's weights."""
         return self
 
+    def detector_settings(self) -> dict[str, Any]:
+        """Fields of `Detector` that this config sets."""
+        return {}
+
 
 @dataclass(frozen=True)
 class TaskSpec:
@@ -37,7 +41,8 @@ class TaskSpec:
     questions: tuple[Question, ...]
     answers: tuple[str, ...]
     tokens: Sequence[Sequence[int]]  # a row for each question
-    words: int  # the size of the tokenizer's vocabulary
+    vocabulary: Sequence[str]
+    detector: Detector | None = None  # for a model that lists instruments
 
 
 class Prediction(NamedTuple):
@@ -45,6 +50,7 @@ class Prediction(NamedTuple):
     boxes: Tensor  # [B, Q, 4], xyxy in 0..1
     details: Any = None  # whatever else the model's own loss needs
     surgery: Tensor | None = None  # logits [B], from a model that can tell surgery from other images
+    detections: Tensor | None = None  # [B, DETECTIONS, columns], outside training, if the task has a detector
 
 
 class Model(nn.Module, ABC):
@@ -54,6 +60,7 @@ class Model(nn.Module, ABC):
     heavy_modules: ClassVar[tuple[str, ...]]  # the submodules that do most of the work, and run in INT8 or FP16
     post_fit_modules: ClassVar[tuple[str, ...]] = ()  # fitted to one run's final weights, so never reused
     takes_pairs: ClassVar[bool] = False  # `answer` also takes other questions for each frame, as [B, Q, E]
+    lists_instruments: ClassVar[bool] = False
     config: Any
     input_spec: InputSpec
     why_not_exportable: str | None = None
@@ -84,9 +91,14 @@ class Model(nn.Module, ABC):
         """The module that does all of `encode_image`, if it is frozen, so that its features can be cached."""
         return None
 
-    def remap_classes(self, weights: dict[str, Tensor], questions: Sequence[Question]) -> dict[str, Tensor]:
-        """The weights of a model with those questions, rearranged to suit this one's classes."""
-        return weights
+    @classmethod
+    def named_axes(cls, task: TaskSpec) -> dict[str, tuple[int, Sequence[object]]]:
+        """For the weights whose shapes follow from the task: an axis, and a name for each place along it."""
+        return {}
+
+    @classmethod
+    def from_version_1(cls, config: dict[str, Any], weights: dict[str, Tensor]) -> None:
+        """Bring the config and the weights of a version 1 checkpoint up to date, in place."""
 
     def ood_features(self, features: Any) -> Tensor:
         """[B, cells, C]: the part of `encode_image`'s result that tells surgery from other images."""

@@ -50,7 +50,7 @@ class TrainingWrapper(nn.Module):
 
 
 class InferenceWrapper(nn.Module):
-    """The model file's graph: an image and rows of the question table in; probabilities, boxes, signal out."""
+    """The model file's graph: an image and rows of the question table in; its outputs out."""
 
     def __init__(self, wrapper: TrainingWrapper, for_cpus: bool = False) -> None:
         """CPUs save a pass over the image by sampling its bytes, which TensorRT can only convert."""
@@ -60,12 +60,11 @@ class InferenceWrapper(nn.Module):
         with torch.no_grad():
             self.table = nn.Buffer(wrapper.model.encode_questions(wrapper.tokens))
 
-    def forward(
-        self, image: Tensor, questions: Tensor, features: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, image: Tensor, questions: Tensor, features: Tensor | None = None) -> tuple[Tensor, ...]:
         """`features` is the image's frozen features, if they are at hand."""
         model, image = self.wrapper.model, (image if self._for_cpus else image.float())[None]
         encoded, allowed = (rows.index_select(0, questions) for rows in (self.table, self.wrapper.allowed))
         image_features = model.encode_image(self.wrapper.normalise(image)) if features is None else features[None]
         prediction = model.answer(image_features, encoded, allowed)
-        return prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), signal(image, prediction.surgery)
+        outputs = prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), signal(image, prediction.surgery)
+        return outputs if prediction.detections is None else (*outputs, prediction.detections[0])

@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 import torch
-from vqla.backends.cuda.format import Slot
 
 from vqla.backends.cuda.driver import Stream
+from vqla.backends.cuda.layout import Slot
 from vqla.backends.cuda.runner import GpuRunner, Network, Step
 from vqla.errors import VqlaError
-from vqla.model.model_file import OUTPUTS, ModelFile
+from vqla.model.model_file import ModelFile
+from vqla.model.results import Outputs
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.torch_backend.half import HalfInference
 
@@ -45,7 +46,7 @@ class _BoundModule(Network):
     def enqueue(self) -> None:
         with torch.cuda.stream(self._stream):
             outputs = self._module(self._tensors["picture"], self._tensors["questions"])
-            for name, output in zip(OUTPUTS, outputs, strict=True):
+            for name, output in zip(Outputs._fields, outputs, strict=False):
                 self._tensors[name].copy_(output)
 
     def capture(self, step: Step, stream: Stream, resources: ExitStack) -> Step:

@@ -27,7 +27,7 @@ class HalfInference:
         model.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def __call__(self, image: Tensor, questions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def __call__(self, image: Tensor, questions: Tensor) -> tuple[Tensor, ...]:
         # Casts that autocast keeps would outlive a captured graph's memory.
         with torch.autocast(image.device.type, torch.float16, cache_enabled=False):
             return self._inference(image, questions)

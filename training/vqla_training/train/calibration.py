@@ -1,4 +1,4 @@
-"""Fits the few numbers that make vqla-rt's confidence true on operations that it was not trained on."""
+"""Fits the few numbers that make a model's direct answers true on operations that it was not trained on."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from vqla.model.results import Outputs
 from vqla_training.data.labels import plain_name
 from vqla_training.evaluation.metrics import Truth
 
-FACTORS = np.geomspace(0.15, 2, 40).round(2)
+FACTORS = np.geomspace(0.1, 4, 50).round(2)
 SHIFTS = np.linspace(-3, 3, 61).round(1)
 FEWEST_PAIRS = 50  # of a kind of question, for it to be calibrated
 
@@ -38,25 +38,30 @@ def fit_calibration(description: Description, outputs: Sequence[Outputs], truth:
                 kinds[question.kind].append(
                     (np.array([by_answer[a] for a in trained]), [plain_name(a) in right for a in trained])
                 )
-    fitted = {kind: _inverse_temperature(pairs) for kind, pairs in kinds.items() if len(pairs) >= FEWEST_PAIRS}
-    return (_presence(*np.transpose(presence)) if presence else {}) | {"sharpness": fitted}
+    fitted = {kind: inverse_temperature(pairs) for kind, pairs in kinds.items() if len(pairs) >= FEWEST_PAIRS}
+    return dict(
+        zip(
+            ("presence_scale", "presence_shift"),
+            platt_scaling(*np.transpose(presence)) if presence else (1.0, 0.0),
+            strict=True,
+        )
+    ) | {"sharpness": fitted}
 
 
-def _presence(logits: np.ndarray, present: np.ndarray) -> dict[str, float]:
+def platt_scaling(logits: np.ndarray, right: np.ndarray, weights: np.ndarray | float = 1.0) -> tuple[float, float]:
+    """A scale and a shift for the logits."""
+
     def error(pair: tuple[float, float]) -> float:
         change = np.log(pair[0]) ** 2 + pair[1] ** 2  # with few mistakes to learn from, little should change
-        return np.square(1 / (1 + np.exp(-(logits * pair[0] + pair[1]))) - present).sum() + change / 2
+        return np.sum(weights * np.square(1 / (1 + np.exp(-(logits * pair[0] + pair[1]))) - right)) + change / 4
 
     scale, shift = min(product(FACTORS, SHIFTS), key=error)
-    said = logits * scale + shift > 0
-    f1 = 2 * (said @ present + 1) / (said.sum() + present.sum() + 2)
-    # With true probabilities, F1 is best at a threshold of half of itself.
-    return {"presence_scale": float(scale), "presence_shift": float(shift), "least_chance": round(float(f1) / 2, 2)}
+    return float(scale), float(shift)
 
 
-def _inverse_temperature(pairs: list[tuple[np.ndarray, list[bool]]]) -> float:
+def inverse_temperature(pairs: list[tuple[np.ndarray, list[bool]]], weights: Sequence[float] = ()) -> float:
     """Judged by whether the given answer is right, since the truth may be one that was never trained on."""
     errors = np.log(FACTORS) ** 2 / 2
-    for logs, right in pairs:
-        errors += np.square(1 / np.exp(np.outer(FACTORS, logs - logs.max())).sum(1) - right[logs.argmax()])
+    for (logs, right), weight in zip(pairs, weights or [1] * len(pairs), strict=True):
+        errors += weight * np.square(1 / np.exp(np.outer(FACTORS, logs - logs.max())).sum(1) - right[logs.argmax()])
     return float(FACTORS[errors.argmin()])

@@ -1,28 +1,34 @@
 """A training run from start to end: its stages, its epochs, and the files that they leave."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import set_seed
 from tqdm import tqdm
 
 from vqla.errors import VqlaError
-from vqla.model import bundled
-from vqla_training.checkpoint import Checkpoint, read_config, read_description
+from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
+from vqla_training.data.merging import merge, with_more_val
 from vqla_training.data.not_surgery import read_photographs
-from vqla_training.data.questions import trainable_questions
+from vqla_training.data.questions import detector_for, trainable_questions
+from vqla_training.data.views import read_views
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.feature_cache import FeatureCache, weights_hash
 from vqla_training.models.tokens import tokenize
-from vqla_training.train.post_fit import post_fit
+from vqla_training.train.ood import OodFit
+from vqla_training.train.post_fit import calibrated, for_surgery, with_workflow
 from vqla_training.train.run_folder import RunFolder, Start, frames_hash, run_identity
 from vqla_training.train.settings import Settings
 from vqla_training.train.trainer import Trainer
 from vqla_training.train.validation import Validation
+
+REPORTS = 6
 
 
 @dataclass(frozen=True)
@@ -35,19 +41,20 @@ class Resources:
     start_from: str | None = None  # a checkpoint, or a bundled model's name, whose weights the run starts with
     backgrounds: Dataset | None = None  # other surgery, whose tool-free parts augmentation puts behind the tools
     not_surgery: Path | None = None  # a folder of images, from which the model learns that status
+    views: Path | None = None  # a folder with a views.csv, of real frames inside and outside the body
     first_stage: Path | None = None  # its checkpoint, if that is already trained
 
 
 def _sized_like(start_from: str, settings: Settings) -> Settings:
     """Weights fit only the sizes that they were trained at, so those replace the preset's."""
-    path = bundled.resolve(start_from, bundled.CHECKPOINT)
-    if (architecture := read_description(path).architecture) != settings.model:
-        raise VqlaError(f"{path}: is a {architecture}, not a {settings.model}; add --model {architecture}")
-    return settings.changed({"config": read_config(path).uncalibrated().model_dump() | settings.config})
+    source = Checkpoint.load(start_from)
+    if (architecture := source.description.architecture) != settings.model:
+        raise VqlaError(f"{start_from}: is a {architecture}, not a {settings.model}; add --model {architecture}")
+    return settings.changed({"config": source.model.config.uncalibrated().model_dump() | settings.config})
 
 
 def train(
-    dataset: Dataset,
+    data: Dataset | Sequence[Dataset],
     settings: Settings,
     folder: RunFolder,
     start: Start = "new",
@@ -59,22 +66,26 @@ def train(
     resources = replace(resources, features=resources.features or folder.features)
     if resources.not_surgery and not ARCHITECTURES[settings.model].model.post_fit_modules:
         raise VqlaError(f"{settings.model} cannot learn not-surgery; leave out --not-surgery")
+    if resources.views and not resources.not_surgery:
+        raise VqlaError("a few real views are too little to learn not-surgery from; add --not-surgery")
     photographs = read_photographs(resources.not_surgery) if resources.not_surgery else []
     if resources.start_from:
         settings = _sized_like(resources.start_from, settings)
+    dataset = merge(
+        with_more_val([data] if isinstance(data, Dataset) else data, settings.val_share), settings.surgeries
+    )
     if settings.train_on_val:
-        frames = dataset.split("train") + dataset.split("val")
-        dataset = replace(dataset, frames=[replace(frame, split="train") for frame in frames])
+        dataset = dataset.with_val_in_train()
     if (earlier := settings.first_stage()) and not resources.first_stage:
         accelerator.print(f"{settings.model} takes its prompts from {earlier.model}, which is trained first.")
         stage = RunFolder(folder.path / "first-stage")
-        train(dataset, earlier, stage, start, replace(resources, start_from=None))
+        train(data, earlier, stage, start, replace(resources, start_from=None))
         resources = replace(resources, first_stage=stage.checkpoint)
 
-    run = _Run(accelerator, dataset, settings, folder, start, resources)
+    run = _Run(accelerator, dataset, settings, folder, start, resources, photographs)
     run.go_through_epochs()
     if accelerator.is_main_process and run.trainer.model.post_fit_modules:
-        post_fit(folder.checkpoint, run.validation, [run.trainer.scenes.scenes, run.trainer.backgrounds], photographs)
+        run.post_fit(dataset, settings, photographs)
     accelerator.print(f"Wrote {folder.checkpoint}")
     accelerator.wait_for_everyone()
     accelerator.end_training()
@@ -91,10 +102,14 @@ class _Run:
         folder: RunFolder,
         start: Start,
         resources: Resources,
+        photographs: Sequence[np.ndarray],
     ) -> None:
         self._accelerator, self._epochs, self._folder = accelerator, settings.epochs, folder
+        self._held_out_epochs = settings.held_out_epochs
         first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
-        questions = trainable_questions(dataset, settings.protocol == "paper")
+        trained_on = dataset.with_val_in_train() if settings.held_out_share < 1 else dataset
+        questions = trainable_questions(trained_on, as_in_papers := settings.protocol == "paper")
+        detector = None if as_in_papers else detector_for(questions, trained_on)
         text = tokenize([question.text for question in questions], resources.tokenizer)
         self._identity = run_identity(settings, dataset, text, accelerator.num_processes) | {
             "first stage": first_stage and weights_hash(first_stage),
@@ -104,20 +119,26 @@ class _Run:
 
         set_seed(settings.seed)
         is_fresh = state is None and not resources.start_from
-        checkpoint = Checkpoint.untrained(settings.model, settings.architecture_config(), questions, text, is_fresh)
+        checkpoint = Checkpoint.untrained(
+            settings.model, settings.architecture_config(), questions, text, is_fresh, detector
+        )
         checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
         if state is not None:
             checkpoint.model.load_state_dict(state["model"])
         elif resources.start_from:
-            checkpoint.start_from(resources.start_from)
+            checkpoint.start_from(Checkpoint.load(resources.start_from))
         if first_stage:
             checkpoint.model.take_first_stage(first_stage)
 
         features = FeatureCache.of(resources.features, checkpoint.training_wrapper().to(accelerator.device))
         self.trainer = Trainer(
-            accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds
+            accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds, photographs
         )
-        self.validation = Validation(dataset, checkpoint.description, settings.protocol != "paper", features)
+        self.validation = Validation(
+            dataset, checkpoint.description, not as_in_papers and settings.held_out_share == 1, features
+        )
+        self._views = read_views(resources.views, checkpoint.description.input_spec) if resources.views else []
+        with_workflow(checkpoint, dataset)  # a fault in that table shows now, not after the last epoch
         self._history: list[dict[str, Any]] = []
         if state is not None:
             self.trainer.load_state(state)
@@ -137,10 +158,35 @@ class _Run:
                 loss = self.trainer.run_epoch(epoch, progress)
                 if accelerator.is_main_process:
                     entry = {"epoch": epoch + 1, "loss": loss}
-                    entry |= self.validation.score_epoch(self.trainer.averaged, self._history)
+                    entry |= self.validation.score_epoch(self.trainer.averaged, self._history, self._is_scored(epoch))
                     self._record(entry | {"seconds": round(time.perf_counter() - started, 2)})
                     validation_score = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
                     progress.write(f"epoch {epoch + 1}/{self._epochs}: loss {loss:.3f}{validation_score}")
+
+    def _is_scored(self, epoch: int) -> bool:
+        """Scores that choose nothing are only for the log, so a few will do."""
+        left = self._held_out_epochs - 1 - epoch
+        return left >= 0 and (self.validation.can_choose or left % max(1, self._epochs // REPORTS) == 0)
+
+    def post_fit(self, dataset: Dataset, settings: Settings, photographs: Sequence[np.ndarray]) -> None:
+        """It starts from nothing each time, so a resumed run ends as an unbroken one does."""
+        folder, final = self._folder, Checkpoint.load(self._folder.checkpoint)
+        if photographs:
+            scenes = self.trainer.scenes.scenes
+            kinds = [[it for it in scenes if it.coverage.surgery == surgery] for surgery in settings.surgeries or [""]]
+            OodFit(final, list(filter(None, [*kinds, self.trainer.backgrounds])), photographs, self._views).fit()
+        held_out = Checkpoint.load(folder.held_out) if folder.held_out.exists() else final
+        if not settings.surgeries:
+            final = with_workflow(final, dataset)
+            final = calibrated(final, held_out, dataset) if self.validation.is_large else final
+        final.save(folder.checkpoint)
+        for surgery in settings.surgeries:
+            own, data = with_workflow(for_surgery(final, dataset, surgery), dataset), dataset.of_surgery(surgery)
+            if self.validation.is_large and data.split("val"):
+                own = calibrated(own, for_surgery(held_out, dataset, surgery), data)
+            kept = [it for it in own.description.questions if it.reliable or not it.is_anatomy]
+            own.with_questions(kept, own.description.detector).save(path := folder.of_surgery(surgery))
+            print(f"Wrote {path}")
 
     def _record(self, entry: dict[str, Any]) -> None:
         self._history.append(entry)
@@ -152,4 +198,6 @@ class _Run:
         if last["chosen"]:
             described = replace(averaged.description, scores={"val": last["val"]} if last["val"] else {})
             replace(averaged, description=described).save(self._folder.checkpoint)
+        if last["epoch"] == self._held_out_epochs < self._epochs:
+            averaged.save(self._folder.held_out)
         self._folder.save_log(self._history)

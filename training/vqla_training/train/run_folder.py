@@ -28,6 +28,14 @@ class RunFolder:
         return self.path / "model.safetensors"
 
     @property
+    def held_out(self) -> Path:
+        """The last weights that had not seen `val`, in a run that goes on to train on it."""
+        return self.path / "held-out.safetensors"
+
+    def of_surgery(self, name: str) -> Path:
+        return self.path / f"{name}.safetensors"
+
+    @property
     def log(self) -> Path:
         return self.path / "metrics.jsonl"
 
@@ -47,7 +55,7 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
 
     def clear(self) -> None:
-        for path in (self.checkpoint, self.log, self.state):
+        for path in (self.checkpoint, self.held_out, self.log, self.state):
             path.unlink(missing_ok=True)
 
     def load_state(self, identity: dict[str, Any]) -> dict[str, Any] | None:

@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from vqla.errors import VqlaError
 from vqla_training.data.augment import Augmentation
@@ -36,6 +36,12 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     credits: str = ""
     config: dict[str, Any] = {}  # changes to the preset
     train_on_val: bool = False  # for a last run, once `val` has served its purpose
+    val_share: float = Field(default=0.0, ge=0, lt=1)  # whole videos join each set's `val` until it has this share
+    held_out_share: float = Field(default=1.0, gt=0, le=1)  # of the epochs; the rest train on `val` too
+    video_balance: float = Field(default=0.0, ge=0, le=1)  # 0 draws frames evenly, and 1 videos
+    surgeries: dict[
+        Annotated[str, Field(pattern=r"^\w[\w -]*$")], list[str]
+    ] = {}  # the sets of each kind of surgery, which gets a checkpoint of its own
     augment: bool = True
     augmentation: Augmentation = Augmentation()
     calm_share: NonNegativeFloat = 0.0  # of the epochs, at the end, in which augmentation is calmed
@@ -56,7 +62,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
             raise VqlaError(f"{name} is {fault['input']!r}; {cause}" if name else cause) from None
         if settings.protocol == "paper" and settings.batch_size == 1:
             raise VqlaError("batch_size is 1; batch norms need 2 or more pairs")
+        if {"model", "held-out"} & settings.surgeries.keys():
+            raise VqlaError("a kind of surgery cannot be called model or held-out, as the run's own files are")
         return settings
+
+    @property
+    def held_out_epochs(self) -> int:
+        return max(1, round(self.held_out_share * self.epochs))
 
     def architecture_config(self) -> ModelConfig:
         return ARCHITECTURES[self.model].presets[self.preset].changed(self.config)

@@ -1,10 +1,14 @@
 """The training loop."""
 
+import ctypes
 import math
-from collections import defaultdict
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
@@ -24,6 +28,7 @@ from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.train.settings import Settings
 
 MOST_BACKGROUNDS = 600
+DETAIL = 3  # times the model's size, up to which frames are kept for augmentation to shrink
 
 
 class Trainer:
@@ -38,12 +43,18 @@ class Trainer:
         workers: int,
         features: FeatureCache | None,
         backgrounds: Dataset | None,
+        photographs: Sequence[np.ndarray],
     ) -> None:
         self.accelerator, self.settings, self.workers = accelerator, settings, workers
-        scenes = load_scenes(dataset.split("train"), checkpoint.description.input_spec)
+        _keep_freed_memory()
+        self._photographs, self._train_count = photographs, len(dataset.split("train"))
+        frames = dataset.split("train") + (dataset.split("val") if settings.held_out_share < 1 else [])
+        spec, video_sizes = checkpoint.description.input_spec, Counter(frame.video for frame in frames)
+        is_warped = settings.augment and dataset.locations_follow_boxes and spec.filter == "linear"
+        scenes = load_scenes(frames, spec, detail=DETAIL if is_warped else 1)
         others = backgrounds.required_split("train") if backgrounds else []
         others = others[:: 1 + len(others) // MOST_BACKGROUNDS]
-        self.backgrounds = load_scenes(others, checkpoint.description.input_spec)
+        self.backgrounds = load_scenes(others, spec)
         self.scenes = TrainingScenes(
             scenes,
             checkpoint.description,
@@ -52,8 +63,12 @@ class Trainer:
             in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
             # An augmented image is never the same twice.
             features=features.stacked([scene.image for scene in scenes]) if features and not settings.augment else None,
+            video_sizes=[video_sizes[frame.video] if frame.video else 1 for frame in frames],
+            video_balance=settings.video_balance,
         )
-        self.steps_per_epoch = math.ceil(len(self.scenes.samples) / settings.batch_size / accelerator.num_processes)
+        self.steps_per_epoch = math.ceil(
+            len(self._scenes_of(0).samples) / settings.batch_size / accelerator.num_processes
+        )
         self.model = checkpoint.model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         steps = settings.epochs * self.steps_per_epoch
         # The warm-up keeps the average's window to a fifth of the steps so far, so it soon forgets the first weights.
@@ -68,11 +83,12 @@ class Trainer:
 
     def run_epoch(self, epoch: int, progress: tqdm) -> float:
         accelerator, batch_size = self.accelerator, self.settings.batch_size
-        keys = self.scenes.epoch_keys(epoch, self.steps_per_epoch * batch_size * accelerator.num_processes)
+        scenes = self._scenes_of(epoch)
+        keys = scenes.epoch_keys(epoch, self.steps_per_epoch * batch_size * accelerator.num_processes)
         own_keys = keys[accelerator.process_index :: accelerator.num_processes]
         torch.manual_seed(hash((self.settings.seed, epoch, accelerator.process_index)))
         loader = DataLoader(
-            replace(self.scenes, augmenter=self._augmenter(epoch)),
+            replace(scenes, augmenter=self._augmenter(epoch, scenes)),
             batch_size,
             sampler=own_keys,
             num_workers=self.workers,
@@ -88,13 +104,17 @@ class Trainer:
             raise VqlaError(f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate")
         return loss
 
-    def _augmenter(self, epoch: int) -> Augmenter | None:
-        settings, scenes = self.settings, self.scenes
+    def _scenes_of(self, epoch: int) -> TrainingScenes:
+        is_held_out = epoch < self.settings.held_out_epochs
+        return replace(self.scenes, scenes=self.scenes.scenes[: self._train_count if is_held_out else None])
+
+    def _augmenter(self, epoch: int, scenes: TrainingScenes) -> Augmenter | None:
+        settings = self.settings
         if not settings.augment:
             return None
         is_calm = epoch >= round((1 - settings.calm_share) * settings.epochs)
         changes = settings.augmentation.calmed() if is_calm else settings.augmentation
-        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds)
+        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds, self._photographs)
 
     def _step(self, step: int, batch: Any) -> torch.Tensor:
         loss = self.objective(batch)
@@ -118,6 +138,13 @@ class Trainer:
     def load_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give large maps back after each step, and faulting them in again takes a seventh of its time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
 
 
 def _weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:

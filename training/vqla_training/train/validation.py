@@ -7,8 +7,7 @@ from vqla.model.metadata import Description
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
 from vqla_training.data.scenes import load_scenes
-from vqla_training.evaluation.metrics import score
-from vqla_training.evaluation.scoring import replies_of, run_inference, truth_of
+from vqla_training.evaluation.scoring import run_inference, score_outputs, truth_of
 from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.models.wrappers import InferenceWrapper
 
@@ -38,18 +37,17 @@ class Validation:
         elif not may_choose:
             self.plan = "The last epoch is kept, so that `val` can be reported."
 
-    def score_epoch(self, checkpoint: Checkpoint, history: list[dict[str, Any]]) -> dict[str, Any]:
+    def score_epoch(self, checkpoint: Checkpoint, history: list[dict[str, Any]], is_scored: bool) -> dict[str, Any]:
         """An epoch's scores, their mean (`validation_score`), and whether it replaces the epoch chosen so far."""
-        if not self.scenes:
+        if not (self.scenes and is_scored):
             return {"val": None, "merit": None, "chosen": True}
         device = next(checkpoint.model.parameters()).device
         outputs = run_inference(
             InferenceWrapper(checkpoint.training_wrapper().to(device)), (s.image for s in self.scenes), self.features
         )
-        report = score(self.questions, self.truth, [replies_of(each, checkpoint.description) for each in outputs])
-        scores = {
-            kind: {name: group[name] for name in ("count", "forced", "presence_f1")} for kind, group in report.items()
-        }
+        report = score_outputs(checkpoint.description, list(outputs), self.scenes, self.truth)
+        kept = ("count", "forced", "presence_f1", "f1", "named_f1")
+        scores = {kind: {name: group[name] for name in kept if name in group} for kind, group in report.items()}
         validation_score = None
         if (location := scores.get("location")) and location["count"]:
             validation_score = fmean(

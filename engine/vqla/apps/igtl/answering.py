@@ -37,6 +37,7 @@ class Answering:
     def __init__(self, peer: Peer, session: Session, options: Options, viewers: Publish | None = None) -> None:
         self._peer, self._options, self._viewers = peer, options, viewers
         self._handover = Handover(session, self._publish, smooth=options.smooth, stereo=options.stereo)
+        self._no_signal = session.reader.unanswered("no-signal")
         self._device = options.device
         self._last_image = -math.inf
         self._viewers_have_answers = False
@@ -86,7 +87,7 @@ class Answering:
 
     def _clear_viewers(self) -> None:
         if self._viewers and self._viewers_have_answers:
-            self._viewers(messages.no_signal_messages(self._handover.submitted))
+            self._viewers(messages.no_signal_messages(self._no_signal, self._handover.submitted))
             self._viewers_have_answers = False
 
     def _report(self, text: str) -> None:

@@ -11,7 +11,8 @@ from pyigtl import ImageMessage, MessageBase, PolyDataMessage, StringMessage, Tr
 from vqla.engine import Session
 from vqla.errors import QuestionError, VqlaError
 from vqla.imaging.frames import PackedFrame, frame_from_array
-from vqla.model.results import Answer, Result
+from vqla.model.metadata import DETECTIONS
+from vqla.model.results import Answer, Result, Tool
 
 # pyigtl keeps a timestamp as a float, which cannot hold its 64 bits, so answers would not match their frames.
 HEADER = struct.Struct(">H12s20sQQQ")  # version, type, device, timestamp, the body's size, the body's checksum
@@ -72,9 +73,9 @@ def answer_messages(result: Result, number: int, image: ImageFrame) -> bytes:
     return _result_messages(result, number, image.stamp, image.to_world)
 
 
-def no_signal_messages(number: int) -> bytes:
+def no_signal_messages(result: Result, number: int) -> bytes:
     """For when there is no frame, so that a viewer does not go on showing the last boxes."""
-    return _result_messages(Result("no-signal", []), number, int(time.time() * TICKS_A_SECOND), np.eye(4))
+    return _result_messages(result, number, int(time.time() * TICKS_A_SECOND), np.eye(4))
 
 
 def error_message(text: str, stamp: int) -> bytes:
@@ -84,7 +85,16 @@ def error_message(text: str, stamp: int) -> bytes:
 def check_answers_fit(session: Session) -> None:
     longest = max(session.answers, key=lambda answer: len(ascii(answer)))
     answers = [Answer(question.text, longest, 0.1234, (-16384.5,) * 4) for question in session.questions]
-    if len(Result("ok", answers).to_json(2**64, 2**32 / 3)) > MAX_STRING:
+    detector = session.reader.description.detector
+    tools = (
+        [
+            Tool(name, 0.1234, (16384.5,) * 4, (16384.5,) * 2, 2**32)
+            for name in [max(detector.classes, key=len)] * 2 * DETECTIONS
+        ]
+        if detector
+        else None
+    )
+    if len(Result("ok", answers, tools).to_json(2**64, 2**32 / 3)) > MAX_STRING:
         raise QuestionError(f"the answers to {len(answers)} questions may not fit a STRING message; ask fewer with -q")
 
 
@@ -95,6 +105,11 @@ def _result_messages(result: Result, number: int, stamp: int, to_world: np.ndarr
         [
             *(_pack(_centre(box), f"Box{place}ToImage", stamp) for place, box in boxes.items()),
             _pack(_outlines(np.reshape(list(boxes.values()), (-1, 4)), to_world), "vqla-boxes", stamp),
+            _pack(
+                _outlines(np.reshape([it.box_xyxy for it in result.tools or ()], (-1, 4)), to_world),
+                "vqla-tools",
+                stamp,
+            ),
             _pack(StringMessage(result.to_json(number, stamp / TICKS_A_SECOND)), "vqla", stamp),
         ]
     )

@@ -23,7 +23,7 @@ def frame_message(frame: HostFrame, result: Result, **fields: Any) -> bytes:
     height, width = frame.planes[0].shape[:2]
     answers = [{"answer": it.answer, "confidence": it.confidence, "box_xyxy": it.box_xyxy} for it in result.answers]
     header = {"type": "frame", "width": width, "height": height, "status": result.status, "answers": answers}
-    text = json.dumps(header | fields).encode()
+    text = json.dumps(header | {"tools": result.tools} | fields, default=vars).encode()
     return b"".join([struct.pack(">I", len(text)), text, jpeg_of(frame)])
 
 

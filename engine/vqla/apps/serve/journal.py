@@ -4,7 +4,6 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 
-from vqla.model.metadata import Question
 from vqla.timeline.lanes import STAGE_KINDS, Lane, answer_lane, overview
 from vqla.timeline.samples import Packer, Piece, Timeline
 from vqla.timeline.tables import INTERVAL_COLUMNS, interval_rows, write_csv
@@ -13,9 +12,9 @@ from vqla.timeline.tables import INTERVAL_COLUMNS, interval_rows, write_csv
 class Journal:
     """One thread adds pieces while others read. Its times are timestamps; those of its lanes count from `start_s`."""
 
-    def __init__(self, name: str, questions: Sequence[Question], start_s: float, end_s: float, step_s: float) -> None:
+    def __init__(self, name: str, packer: Packer, start_s: float, end_s: float, step_s: float) -> None:
         self.name, self.start_s, self.end_s, self._step_s = name, start_s, end_s, step_s
-        self.packer = Packer(questions)
+        self.packer = packer
         self.pieces: list[Piece] = []
         self.version = 0
         self._lock = threading.Lock()
@@ -33,11 +32,11 @@ class Journal:
         with self._lock:
             if not self._built or self._built[0] != self.version:
                 version = self.version
-                timeline = Timeline.join(list(self.pieces), self.start_s, self.end_s, self._step_s, len(questions))
-                self._built = (version, timeline, overview(timeline, questions), {})
+                timeline = Timeline.join(list(self.pieces), self.start_s, self.end_s, self._step_s, self.packer)
+                self._built = (version, timeline, overview(timeline), {})
             _, timeline, lanes, answers = self._built
             for number in set(asked) - set(answers):
-                answers[number] = answer_lane(timeline, questions, number)
+                answers[number] = answer_lane(timeline, number)
             return [*(answers[number] for number in asked), *lanes]
 
     def csv(self, asked: Sequence[int]) -> Iterator[str]:

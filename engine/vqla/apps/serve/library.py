@@ -14,7 +14,8 @@ from vqla.apps.serve.recording import Recording
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.imaging.colours import tool_colours
-from vqla.model.matching import match_question
+from vqla.model.captions import CONFIDENT
+from vqla.model.matching import match_question, match_tools
 from vqla.timeline import legend
 from vqla.timeline.lanes import tools_of
 from vqla.tracking.video_session import Stereo, VideoSession
@@ -24,7 +25,15 @@ from vqla.video.sources import is_stored, source_path
 
 
 class Library:
-    def __init__(self, engine: Engine, asked: Sequence[str], smooth: bool, stereo: Stereo | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        asked: Sequence[str],
+        smooth: bool,
+        stereo: Stereo | None,
+        tools: Sequence[str] | None = None,
+    ) -> None:
+        self._tools = tools and match_tools(tools, engine.model.description)
         self.engine, self._smooth, self._stereo = engine, smooth, stereo
         self._asked = [match_question(text, engine.questions) for text in asked]
         self._entries: list[tuple[str, str]] = []  # a name to show, and what to open
@@ -75,19 +84,23 @@ class Library:
 
     def new_video(self, smooth: bool = True) -> VideoSession:
         """Every question is answered, so that the timeline of one that is typed later is there at once."""
-        return VideoSession(self.engine.session(), smooth=smooth and self._smooth, stereo=self._stereo)
+        return VideoSession(self.engine.session(tools=self._tools), smooth=smooth and self._smooth, stereo=self._stereo)
 
     def describe(self) -> dict[str, Any]:
         """What a page needs to know at its start."""
         questions = self.engine.questions
         colours = tool_colours(question.subject or question.kind for question in questions)
+        unseen = {state: it._asdict() for state, it in legend.UNSEEN.items()}
+        if detector := self.engine.model.description.detector:
+            unseen["other-surgery"]["text"] = f"{detector.other_surgery_hint.capitalize()}."
         return {
             "name": legend.model_name(self.engine.model),
             "questions": [vars(it) | {"colour": f"rgb{colours[it.subject or it.kind]}"} for it in questions],
             "tools": [tool._asdict() for tool in tools_of(questions)],
             "colours": legend.answer_colours(questions),
             "in_view": legend.IN_VIEW,
-            "unseen": {state: it._asdict() for state, it in legend.UNSEEN.items()},
+            "unseen": unseen,
+            "confident": CONFIDENT,
             "asked": self._asked,
             "sources": [name for name, _ in self._entries],
         }

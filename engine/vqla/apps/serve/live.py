@@ -5,6 +5,7 @@ import logging
 from vqla._util.text import first_line, without_secrets
 from vqla._util.threads import LatestSlot, start_thread
 from vqla.apps.serve.journal import Journal
+from vqla.timeline.samples import Packer
 from vqla.timeline.scan import SAMPLES_PER_SECOND
 from vqla.tracking.handover import Answered, Handover
 from vqla.tracking.video_session import VideoSession
@@ -24,7 +25,7 @@ class Live:
 
     def __init__(self, source: LiveSource, video: VideoSession) -> None:
         self.source = source
-        self.journal = Journal(source.name, video.session.questions, 0, 0, 1 / SAMPLES_PER_SECOND)
+        self.journal = Journal(source.name, Packer(video.session.questions), 0, 0, 1 / SAMPLES_PER_SECOND)
         self.error: str | None = None
         self.viewers: set[LatestSlot[Answered]] = set()  # each gets every answer, and is closed at the end
         self._rows: list[tuple] = []

@@ -13,6 +13,7 @@ from vqla._util.threads import start_thread
 from vqla.apps.serve.journal import Journal
 from vqla.errors import VqlaError
 from vqla.imaging.frames import TimedFrame
+from vqla.timeline.samples import Packer
 from vqla.timeline.scan import SAMPLES_PER_SECOND, decoding_threads, sample_step, scan
 from vqla.tracking.video_session import VideoSession
 from vqla.video.decoding import SLACK_S
@@ -29,7 +30,8 @@ class Recording:
         with open_reader() as reader:
             self.rate, start_s = float(reader.rate), reader.start_s
             step_s = sample_step(reader, SAMPLES_PER_SECOND)
-            self.journal = Journal(name, self._video.session.questions, start_s, reader.end_s or start_s, step_s)
+            packer = Packer(self._video.session.questions, self._video.session.reader.description.workflow)
+            self.journal = Journal(name, packer, start_s, reader.end_s or start_s, step_s)
         self.playhead_s = start_s
         self.error: str | None = None
         self._gaps = [(start_s, math.inf)]  # yet to be scanned. A stated end is not trusted until it is reached.
@@ -82,7 +84,7 @@ class Recording:
 
     def _scan(self, reader: Reader, start_s: float, end_s: float) -> None:
         self._video.reset()
-        with closing(scan(reader, self._video, SAMPLES_PER_SECOND, start_s, end_s)) as pieces:
+        with closing(scan(reader, self._video, self.journal.packer, SAMPLES_PER_SECOND, start_s, end_s)) as pieces:
             for piece in pieces:
                 self._cover(piece.start_s, piece.end_s)
                 self.journal.add(piece)

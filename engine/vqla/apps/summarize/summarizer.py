@@ -20,7 +20,7 @@ from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.timeline.lanes import overview, overview_questions
 from vqla.timeline.legend import clock, model_name
-from vqla.timeline.samples import Timeline
+from vqla.timeline.samples import Packer, Timeline
 from vqla.timeline.scan import decoding_threads, sample_step, scan
 from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
 from vqla.tracking.video_session import Stereo, VideoSession
@@ -47,16 +47,25 @@ def find_recordings(paths: Sequence[Path]) -> list[Path]:
 
 
 class Summarizer:
-    def __init__(self, engine: Engine, per_second: float, stereo: Stereo | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        per_second: float,
+        stereo: Stereo | None,
+        tools: Sequence[str] | None = None,
+        doubtful: bool = False,
+    ) -> None:
         self._model, self._per_second, self._stereo = engine.model, per_second, stereo
         self._questions = overview_questions(engine.questions)
         if not self._questions:
             raise VqlaError(
                 f"{self._model.path}: this model tells neither when a tool is absent nor the phase; use `vqla stream`"
             )
-        self._sessions = SessionPool(engine, engine.session([it.text for it in self._questions]), copies=True)
+        session = engine.session([question.text for question in self._questions], tools=tools)
+        self._sessions, self._doubtful = SessionPool(engine, session, copies=True), doubtful
         weights = self._model.weights_sha256 or file_version(self._model.path)
-        self._settings = {"model": weights, "--rate": per_second, "--stereo": stereo}
+        self._settings: dict[str, object] = {"model": weights, "--rate": per_second, "--stereo": stereo}
+        self._settings |= {"--tools": session.tools and sorted(session.tools), "--doubtful": doubtful or None}
         self._stopping = threading.Event()
         self._readers: WeakSet[VideoReader] = WeakSet()
 
@@ -100,7 +109,7 @@ class Summarizer:
                 folder.save(record, [], [_fact(record, "failed", reason)], None)
             return False
 
-        lanes, length_s = overview(timeline, self._questions), float(timeline.edges[-1])
+        lanes, length_s = overview(timeline, self._doubtful), float(timeline.edges[-1])
         name = model_name(self._model)
         folder.save(
             replace(record, version=version, settings=self._settings),
@@ -119,8 +128,11 @@ class Summarizer:
         return True
 
     def _scan(self, path: Path, video: VideoSession, progress: tqdm) -> tuple[Timeline, list[int]]:
-        pieces, counted = [], 0
-        with VideoReader(path, threads=self._decoders) as reader, closing(scan(reader, video, self._per_second)) as run:
+        pieces, counted, packer = [], 0, Packer(self._questions, self._model.description.workflow)
+        with (
+            VideoReader(path, threads=self._decoders) as reader,
+            closing(scan(reader, video, packer, self._per_second)) as run,
+        ):
             self._readers.add(reader)
             version = file_version(path)
             for piece in run:
@@ -132,7 +144,7 @@ class Summarizer:
                 counted = done
         progress.update(version[0] - counted)
         step_s = sample_step(reader, self._per_second)
-        return Timeline.join(pieces, reader.start_s, pieces[-1].end_s, step_s, len(self._questions)), version
+        return Timeline.join(pieces, reader.start_s, pieces[-1].end_s, step_s, packer), version
 
 
 def _fact(record: Record, name: str, detail: str) -> Row:

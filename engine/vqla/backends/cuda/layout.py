@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqla.model.metadata import Description
+from vqla.model.metadata import DETECTIONS, Description
 
 ALIGNMENT = 256  # what TensorRT asks of a tensor's address
 
@@ -29,6 +29,7 @@ def lay_out(description: Description, questions: int) -> dict[str, Slot]:
         "probabilities": (np.float32, (questions, len(description.answers))),
         "boxes": (np.float32, (questions, 4)),
         "signal": (np.float32, (1,)),
+        **({"detections": (np.float32, (DETECTIONS, description.detection_columns))} if description.detector else {}),
         "questions": (np.int32, (questions,)),
         "picture": (np.uint8, (description.input_spec.height, description.input_spec.width, 3)),
     }

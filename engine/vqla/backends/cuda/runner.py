@@ -18,7 +18,6 @@ from vqla.imaging.borders import find_roi
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import MAX_SIDE, DeviceFrame, Frame, HostFrame, frame_from_array
 from vqla.model.metadata import Description
-from vqla.model.model_file import OUTPUTS
 from vqla.model.results import Outputs
 
 Step = Callable[[], None]
@@ -60,7 +59,7 @@ class GpuRunner:
             tensors = Buffer(slots["picture"].end, resources)
             slots["questions"].view(tensors.host)[:] = rows
             stream.upload(tensors)
-            self._outputs = Outputs(*(slots[name].view(tensors.host) for name in OUTPUTS))
+            self._outputs = Outputs(*(slots[name].view(tensors.host) for name in description.output_names))
             network = bind(slots, tensors.device, stream.handle)
             held = [network]
             resources.callback(held.clear)  # it must outlive its graph, but not its stream

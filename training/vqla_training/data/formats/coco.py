@@ -96,7 +96,7 @@ def _add_file(collector: Collector, folder: Folder, path: Path, coco: Coco) -> N
             frame = _looked_up("image", frames, annotation.image_id)
             left, top, width, height = annotation.bbox
             box = ordered_box(left, top, left + width, top + height)
-            collector.add_tool(frame, _looked_up("category", names["tool"], annotation.category_id), box)
+            collector.add_object(frame, _looked_up("category", names["tool"], annotation.category_id), box)
             for kind, number in (("phase", annotation.phase), ("step", annotation.step)):
                 if number is not None and names[kind]:
                     collector.add_scene_answer(frame, kind, _looked_up(kind, names[kind], number))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vqla.errors import VqlaError
-from vqla_training.data.labels import Box, Dataset, LabelledFrame, LabelledObject, Topic, plain_name
+from vqla_training.data.labels import Box, Coverage, Dataset, LabelledFrame, LabelledObject, Role, Topic, plain_name
 from vqla_training.data.synonyms import GROUPS
 
 TEMPLATES = {
@@ -22,7 +22,7 @@ class Collector:
     def __init__(self, root: Path) -> None:
         self._root, self._origin = root, str(root)
         self._frames: dict[Path, LabelledFrame] = {}
-        self._spellings = {name.replace(" ", ""): name for group in reversed(GROUPS) for name in reversed(group)}
+        self._spellings = {re.sub("[ -]", "", name): name for group in reversed(GROUPS) for name in reversed(group)}
 
     @contextmanager
     def at(self, origin: object) -> Iterator[None]:
@@ -39,14 +39,23 @@ class Collector:
             raise ValueError(f"{image.name} is in both {frame.split} and {split}")
         return frame
 
-    def add_tool(self, frame: LabelledFrame, name: str, box: Box, action: str = "", target: str = "") -> None:
+    def add_object(
+        self,
+        frame: LabelledFrame,
+        name: str,
+        box: Box,
+        action: str = "",
+        target: str = "",
+        role: Role = "tool",
+        tip: tuple[float, float] | None = None,
+    ) -> None:
         if frame.size and (box[0] >= frame.size[0] or box[1] >= frame.size[1] or min(box[2:]) <= 0):
             raise ValueError(f"the box lies outside {frame.image.name}")
         if frame.size and max(box) <= 1 < min(frame.size):
             raise ValueError("the box is in fractions of the image, not in pixels")
         tool = self._tool(name)
         known = {"location": None, "state": plain_name(action) or None, "target": plain_name(target) or None}
-        item = LabelledObject(box, {Topic(kind, tool): answer for kind, answer in known.items()})
+        item = LabelledObject(box, {Topic(kind, tool): answer for kind, answer in known.items()}, role, tip)
         if item not in frame.objects:  # a repeated label is not a second tool
             frame.objects.append(item)
 
@@ -59,6 +68,9 @@ class Collector:
         frames = list(self._frames.values())
         if not frames:
             raise VqlaError(f"{self._origin}: labels no frames; see docs/data.md")
+        roles = frozenset(item.role for frame in frames for item in frame.objects)
+        for frame in frames if "anatomy" in roles else ():
+            frame.coverage = Coverage(roles)
         topics = {topic for frame in frames for known in frame.labels for topic in known}
         wording = {topic: TEMPLATES[topic.kind].format(topic.subject) for topic in topics}
         return Dataset(self._root, name or self._root.resolve().name, frames, wording, True, gives_boxes)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from vqla.errors import VqlaError
+from vqla.model.metadata import QUADRANTS
 from vqla_training.data.formats.text import parse_box, read_lines
-from vqla_training.data.labels import QUADRANTS, Dataset, LabelledFrame, LabelledObject, Topic, plain_name, quadrant
+from vqla_training.data.labels import Dataset, LabelledFrame, LabelledObject, Topic, plain_name, quadrant
 
 TOOLS = [
     "bipolar_forceps",

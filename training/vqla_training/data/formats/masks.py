@@ -39,7 +39,7 @@ def read_masks(path: Path) -> Dataset | None:
                     shown = f"#{value & 0xFFFFFF:06x}" if value > 0xFFFF else value
                     raise ValueError(f"classes.csv does not name its value {shown}")
                 for box in _regions(values == value) if tools[value] else ():
-                    collector.add_tool(frame, tools[value], box)
+                    collector.add_object(frame, tools[value], box)
     return collector.dataset()
 
 

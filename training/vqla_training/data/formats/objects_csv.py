@@ -1,10 +1,11 @@
 """Reads an `objects.csv`: a row per box."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vqla_training.data.formats.collector import Collector
 from vqla_training.data.formats.folder import split_named
-from vqla_training.data.formats.text import parse_box, parse_size, read_table
+from vqla_training.data.formats.text import parse_box, parse_number, parse_size, read_table
 from vqla_training.data.labels import SPLITS, Dataset
 
 CORNERS = ("x1", "y1", "x2", "y2")
@@ -17,10 +18,11 @@ def read_objects_csv(path: Path) -> Dataset | None:
         return None
     collector = Collector(path.parent)
     with collector.at(path):
-        for origin, row in read_table(path, ("split", "image", "tool", *CORNERS)):
+        for origin, row in read_table(path, ("split", "image", *CORNERS)):
             with collector.at(origin):
                 _add_row(collector, row, path.parent)
-    return collector.dataset()
+    workflows = path.with_name("workflows.csv")
+    return replace(collector.dataset(), workflows=(workflows,) if workflows.is_file() else ())
 
 
 def _add_row(collector: Collector, row: dict[str, str], root: Path) -> None:
@@ -33,6 +35,16 @@ def _add_row(collector: Collector, row: dict[str, str], root: Path) -> None:
         frame.mask = mask
     for kind in ("phase", "step"):
         collector.add_scene_answer(frame, kind, row.get(kind, ""))
-    corners = [row[name] for name in CORNERS]
-    if row["tool"] or any(corners):
-        collector.add_tool(frame, row["tool"], parse_box(corners), row.get("action", ""), row.get("target", ""))
+    if row.get("time_s"):
+        frame.time_s = parse_number(row["time_s"])
+    if row.get("mounted"):
+        frame.mounted = tuple(name.strip() for name in row["mounted"].split(";"))
+    corners, tool, anatomy = [row[name] for name in CORNERS], row.get("tool", ""), row.get("anatomy", "")
+    if tool and anatomy:
+        raise ValueError("the row has both a tool and anatomy")
+    if anatomy:
+        collector.add_object(frame, anatomy, parse_box(corners), role="anatomy")
+    elif tool or any(corners):
+        x, y = row.get("tip_x", ""), row.get("tip_y", "")
+        tip = (parse_number(x), parse_number(y)) if x or y else None
+        collector.add_object(frame, tool, parse_box(corners), row.get("action", ""), row.get("target", ""), tip=tip)

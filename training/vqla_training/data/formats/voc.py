@@ -28,7 +28,7 @@ def read_voc(path: Path) -> Dataset | None:
         for item in root.iterfind("object"):
             with collector.at(f"{file}, line {item.sourceline}"):
                 corners = [item.findtext(f"bndbox/{name}", "") for name in ("xmin", "ymin", "xmax", "ymax")]
-                collector.add_tool(frame, item.findtext("name", ""), parse_box(corners))
+                collector.add_object(frame, item.findtext("name", ""), parse_box(corners))
     return collector.dataset() if documents else None
 
 

@@ -36,7 +36,7 @@ def read_yolo(path: Path) -> Dataset | None:
                 number, *values = map(parse_number, line.split() if " " in line or "\t" in line else line.split(","))
                 if number not in names:
                     raise ValueError(f"no class has the number {number:g}")
-                collector.add_tool(frame, str(names[number]), _box(values, size))
+                collector.add_object(frame, str(names[number]), _box(values, size))
     return collector.dataset()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -47,10 +48,15 @@ class PaperModel(Model, Freezable):
         if config.features == "regions":
             self.why_not_exportable = "a model on Faster R-CNN regions only trains and is scored"
         width = config.channels
-        self.embeddings = Embeddings(task.words, image_encoder.features, width)
+        self.embeddings = Embeddings(len(task.vocabulary), image_encoder.features, width)
         self.classifier = nn.Linear(width, len(task.answers))
         self.box_features = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.box = nn.Linear(width, 4)
+
+    @classmethod
+    def named_axes(cls, task: TaskSpec) -> dict[str, tuple[int, Sequence[object]]]:
+        answers = dict.fromkeys(["classifier.weight", "classifier.bias"], (0, task.answers))
+        return {"embeddings.words.weight": (0, task.vocabulary), **answers}
 
     @abstractmethod
     def encode(self, tokens: Tensor) -> list[Tensor]:

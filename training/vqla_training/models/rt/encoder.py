@@ -1,6 +1,7 @@
 """The image encoder of vqla-rt, which runs once for all questions."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +9,9 @@ from torch.nn import functional as F
 
 from vqla.errors import VqlaError
 from vqla_training.models.backbones import create_backbone
-from vqla_training.models.contract import INT8_LEVELS, OOD_CHANNELS
+from vqla_training.models.contract import OOD_CHANNELS
 from vqla_training.models.rt.config import RtConfig
+from vqla_training.models.rt.training_conv import TrainingConv
 
 
 class FeatureMaps(NamedTuple):
@@ -33,9 +35,9 @@ class ImageEncoder(nn.Module):
             raise VqlaError(f"cut_blocks is {config.cut_blocks}; for this backbone it must be 0 to {len(last) - 1}")
         self.stages = nn.ModuleList([*stages, last[: len(last) - config.cut_blocks]])
         depthwise = [layer for layer in self.stages.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]
-        self.frozen = [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []
-        for module in self.frozen:
+        for module in [self.stem, self.stages[0], *depthwise] if config.freeze_slow_layers else []:
             module.requires_grad_(False)
+        self._slow_share = config.slow_layer_share
 
         self.eval()  # measuring the maps must not move the norms' statistics
         with torch.no_grad():
@@ -47,16 +49,17 @@ class ImageEncoder(nn.Module):
         self.p5 = nn.ModuleList(_layer(channels, channels, dilation=1 + n) for n in range(config.depth))
         self.p4 = nn.ModuleList(_layer(channels, channels) for _ in range(config.depth))
         self.project = nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), nn.BatchNorm2d(channels))
-        self.ood_hidden = nn.Sequential(nn.Conv2d(widths[2], OOD_CHANNELS, 1), nn.ReLU()).requires_grad_(False)
+        self.ood_hidden = nn.Sequential(nn.Conv2d(widths[2], OOD_CHANNELS, 1), nn.ReLU())
         for layer in self.modules():
             if type(layer) is nn.Conv2d:
-                TrainingConv.replace(layer, config.weight_noise)
+                TrainingConv.replace(layer, config.weight_noise, config.slow_layer_share if layer in depthwise else 1)
         self.train()
 
     def train(self, mode: bool = True) -> "ImageEncoder":
         super().train(mode)
-        for module in self.frozen:
-            module.eval()
+        if self._slow_share < 1:  # `_early` splits the batch, so these norms keep their statistics
+            self.stem.eval()
+            self.stages[0].eval()
         return self
 
     def forward(self, frames: Tensor) -> FeatureMaps:
@@ -71,34 +74,21 @@ class ImageEncoder(nn.Module):
 
     def _levels(self, frames: Tensor) -> list[Tensor]:
         """The last map of each of the three smallest sizes."""
-        levels, current = {}, self.stem(frames)
-        for stage in self.stages:
+        levels, current = {}, self._early(frames)
+        for stage in self.stages[1:]:
             current = stage(current)
             levels[current.shape[-1]] = current
         return list(levels.values())[-3:]
 
-
-class TrainingConv(nn.Conv2d):
-    """A plain convolution, except while gradients are taken."""
-
-    noise: float
-
-    @classmethod
-    def replace(cls, layer: Any, noise: float) -> None:
-        layer.__class__, layer.noise = cls, noise
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not torch.is_grad_enabled():
-            return super().forward(input)
-        weight: Tensor = self.weight
-        if self.noise:  # so that no answer rests on details of the weights that INT8 will round away
-            step = weight.detach().abs().amax((1, 2, 3), keepdim=True) / INT8_LEVELS
-            weight = weight + (torch.rand_like(weight) - 0.5) * step * self.noise
-        if self.groups == 1 or self.stride == (1, 1) or not input.is_cpu:
-            return self._conv_forward(input, weight, self.bias)
-        # On CPUs, the gradient of a strided depthwise convolution is twenty times slower in bfloat16.
-        with torch.autocast("cpu", enabled=False):
-            return self._conv_forward(input.float(), weight, self.bias).to(input.dtype)
+    def _early(self, frames: Tensor) -> Tensor:
+        """Its maps would take a third of a CPU's step, so it learns from part of the batch (stochastic backprop)."""
+        learning = math.ceil(len(frames) * self._slow_share)
+        if not (self.training and frames.is_cpu) or learning == len(frames):
+            return self.stages[0](self.stem(frames))
+        first = self.stages[0](self.stem(frames[:learning]))  # autocast caches a weight as it is first used
+        with torch.no_grad():
+            rest = [self.stages[0](self.stem(part)) for part in frames[learning:].split(learning)]
+        return torch.cat([first, *rest])
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:

@@ -3,6 +3,7 @@
 import { $, element, setText } from "./dom.js";
 
 const SAME_BOX_SHARE = 0.05; // of the frame's width
+const UNNAMED = "rgb(225, 225, 225)";
 const STARTERS = 4;
 
 export class Questions {
@@ -70,29 +71,26 @@ export class Questions {
     }
   }
 
-  // Answers about one tool share a box, unless they mean different tools of that kind.
-  tags({ answers, width }) {
-    if (!this.#cards.size) return this.#toolTags(answers);
-    const tags = [];
-    for (const number of this.asked.filter((number) => answers[number]?.box_xyxy)) {
-      const [{ subject, kind, colour }, given] = [this.#model.questions[number], answers[number]];
-      const [name, box] = [subject ?? kind, given.box_xyxy];
+  // A box and one short line for each instrument: all of them, until a question picks some out.
+  tags({ answers, tools, width }) {
+    const { questions, confident } = this.#model;
+    const asked = this.asked.map((number) => questions[number]);
+    const wanted = ({ name }) => !asked.length || asked.some((it) => it.subject === name || it.kind === "tools");
+    const colourOf = (name) => questions.find((it) => it.subject === name)?.colour ?? UNNAMED;
+    const tags = (tools ?? [])
+      .filter(wanted)
+      .map(({ name, box_xyxy, tip_xy }) => ({ name, box: box_xyxy, tip: tip_xy, colour: colourOf(name), line: name }));
+    const trusted = (number) => questions[number]?.reliable && answers[number]?.confidence >= confident;
+    const usual = this.#model.tools.flatMap(({ box, action }) => (trusted(action) ? [box, action] : [box]));
+    for (const number of (asked.length ? this.asked : usual).filter((number) => answers[number]?.box_xyxy)) {
+      const [{ subject, kind, colour }, { answer, box_xyxy: box }] = [questions[number], answers[number]];
+      const name = subject ?? kind;
       const near = (tag) => tag.box.every((corner, index) => Math.abs(corner - box[index]) < SAME_BOX_SHARE * width);
-      let tag = tags.find((tag) => tag.lines[0] === name && near(tag));
-      if (!tag) tags.push((tag = { box, colour, lines: [name] }));
-      tag.lines.push(`${kind === "target" ? "on " : ""}${given.answer} ${percent(given)}`);
+      let tag = tags.find((tag) => tag.name === name && near(tag));
+      if (!tag) tags.push((tag = { name, box, colour, line: name }));
+      if (!["location", "presence"].includes(kind)) tag.line += ` ${kind === "target" ? "on" : "·"} ${answer}`;
     }
     return tags;
-  }
-
-  #toolTags(answers) {
-    return this.#model.tools
-      .filter((tool) => answers[tool.box]?.box_xyxy)
-      .map(({ name, box, action }) => {
-        const doing = answers[action] && answers[action].answer !== this.#model.questions[action].absent;
-        const line = doing ? `${name} · ${answers[action].answer}` : name;
-        return { box: answers[box].box_xyxy, colour: this.#model.questions[box].colour, lines: [line] };
-      });
   }
 
   // Typed text goes to the server's matcher. A suggestion is asked only when it is picked.

@@ -10,7 +10,7 @@ export class Stage {
   #frame = null;
   #tagsOf;
 
-  // `tagsOf(frame)` gives what to draw: { box, colour, lines }, with the box in the frame's pixels.
+  // `tagsOf(frame)` gives what to draw: { box, tip, colour, line }, in the frame's pixels.
   constructor(canvas, tagsOf) {
     this.#canvas = canvas;
     this.#tagsOf = tagsOf;
@@ -37,23 +37,26 @@ export class Stage {
     const tags = this.#tagsOf(this.#frame).map((tag) => ({
       ...tag,
       box: tag.box.map((corner, index) => origin[index % 2] + corner * scale),
+      tip: tag.tip?.map((place, index) => origin[index] + place * scale),
     }));
-    context.lineWidth = 2.5;
-    for (const { box: [left, top, right, bottom], colour } of tags) {
+    context.lineWidth = 2;
+    for (const { box: [left, top, right, bottom], tip, colour } of tags) {
       context.strokeStyle = colour;
       context.beginPath();
       context.roundRect(left, top, right - left, bottom - top, 4);
       context.stroke();
+      context.fillStyle = colour;
+      if (tip) context.fillRect(tip[0] - 2, tip[1] - 2, 4, 4);
     }
     const taken = [];
     for (const tag of tags) this.#label(context, tag, taken);
   }
 
   // Above the box or else below it, and further down if an earlier label is in the way.
-  #label(context, { box, colour, lines }, taken) {
+  #label(context, { box, colour, line }, taken) {
     context.font = font(13, 600);
-    const width = Math.max(...lines.map((line) => context.measureText(line).width)) + 14;
-    const height = LINE * lines.length + 2;
+    const width = context.measureText(line).width + 14;
+    const height = LINE + 2;
     const left = clamp(box[0] - 1, 0, this.#canvas.clientWidth - width);
     let top = box[1] >= height + 3 ? box[1] - height - 3 : box[3] + 3;
     for (const other of taken.sort((a, b) => a[1] - b[1])) {
@@ -66,9 +69,6 @@ export class Stage {
     context.roundRect(left, top, width, height, 4);
     context.fill();
     context.fillStyle = "#0b0e13";
-    lines.forEach((line, number) => {
-      context.font = font(13, number ? 400 : 600);
-      context.fillText(line, left + 7, top + 1.5 + LINE * (number + 0.5));
-    });
+    context.fillText(line, left + 7, top + 1.5 + LINE / 2);
   }
 }

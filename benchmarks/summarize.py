@@ -1,7 +1,6 @@
 """The speed of `vqla summarize` beside that of decoding alone, on a recording that is repeated to any length."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -34,8 +33,8 @@ def main() -> None:
             folder = Path(name)
             first = repeated(args.recording, folder / "0.mp4", args.frames // args.files)
             files = [first, *(folder / f"{number}.mp4" for number in range(1, args.files))]
-            for other in files[1:]:
-                os.link(first, other)
+            for number, other in enumerate(files[1:]):  # an empty atom makes each a recording of its own
+                other.write_bytes(first.read_bytes() + b"\0\0\0\x0cfree" + number.to_bytes(4))
             row = measure(files, args.model, folder / "summary")
         print(json.dumps(row, indent=2) if args.json else "\n".join(f"{key:20}{row[key]:10.2f}" for key in row))
 

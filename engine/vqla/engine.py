@@ -1,5 +1,6 @@
 """The engine, which holds a model, and its sessions, which hold questions."""
 
+import copy
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vqla._util.text import first_line
-from vqla.backends import Runner, open_backend
+from vqla.backends import Runner, all_backends, open_backend
 from vqla.errors import BackendError, QuestionError, VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
@@ -38,6 +39,12 @@ class Engine:
     def questions(self) -> tuple[Question, ...]:
         """The questions that the model was trained on."""
         return self.model.description.questions
+
+    def on_one_core(self) -> "Engine":
+        """Another of the same model, for work side by side."""
+        other = copy.copy(self)
+        other.threads, other._loaded = 1, all_backends()[self.backend].load(self.model, 1)
+        return other
 
     def session(
         self, questions: Iterable[str] | str | None = None, *, tools: Iterable[str] | str | None = None

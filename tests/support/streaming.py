@@ -7,14 +7,15 @@ from support.videos import decode
 from vqla import VideoSession
 from vqla.apps.stream import Destinations, StreamPipeline
 from vqla.video import open_source
+from vqla.video.blanking import Privacy
 
 GRASPER = ("--model", "drawings", "-q", "where is the grasper")
 
 
 def stream_file(engine, source, folder, stereo=None, **options):
     """The lines and the video's frames."""
-    destinations = Destinations(folder / "out.jsonl", folder / "out.mp4", **options)
-    with open_source(str(source)) as reader:
+    destinations = Destinations(folder / "out.jsonl", folder / "out.mp4", privacy=Privacy(**options))
+    with open_source(source) as reader:
         StreamPipeline(VideoSession(engine.session("where is the grasper"), stereo=stereo), destinations).recording(
             reader
         )

@@ -115,7 +115,9 @@ class Checkpoint:
         other = self.untrained(self.description.architecture, config, tuple(questions), text, False, detector)
         other.start_from(self)
         other.model.eval()
-        kept = {name: getattr(self.description, name) for name in ("credits", "scores", "workflow")}
+        kept = {
+            name: getattr(self.description, name) for name in ("credits", "scores", "workflow", "screens", "trained_on")
+        }
         return replace(other, description=replace(other.description, **kept))
 
     def start_from(self, source: "Checkpoint") -> None:
@@ -133,6 +135,9 @@ class Checkpoint:
         if unfit := [key for key in own if key.startswith(self.model.pretrained_modules) and key not in fitting]:
             raise VqlaError(f"the checkpoint has no {unfit[0]} of this shape; start from the same model and preset")
         self.model.load_state_dict(fitting, strict=False)
+
+    def described(self, **changes: Any) -> Self:
+        return replace(self, description=replace(self.description, **changes))
 
     def training_wrapper(self) -> TrainingWrapper:
         return TrainingWrapper(self.model, self.description, self.text.tokens)

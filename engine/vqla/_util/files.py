@@ -5,9 +5,10 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from vqla.errors import VqlaError
 
@@ -29,6 +30,11 @@ def same_file(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
+def file_version(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]
+
+
 def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse, before any work is done, a path that cannot be written or whose contents would be lost."""
     if any(same_file(path, other) for other in inputs):
@@ -44,6 +50,28 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
 
 
 @contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse a second run into the same file or folder. The lock ends with the process, however that ends."""
+    from filelock import FileLock, Timeout  # most commands write nothing, and start sooner without it
+
+    real = path.resolve()
+    if path == STANDARD_OUTPUT or (real.exists() and not (real.is_file() or real.is_dir())):
+        yield
+        return
+    marker = real / ".lock" if real.is_dir() else real.with_name(f".{real.name[-200:]}.lock")
+    try:
+        lock = FileLock(marker, timeout=0).acquire()
+    except Timeout:
+        raise VqlaError(f"{path}: another run is writing there; wait for it, or choose another output") from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                marker.unlink()
+
+
+@contextmanager
 def naming_errors(path: Path) -> Iterator[None]:
     """A failed write, such as to a full disk, does not say which file it was."""
     try:
@@ -51,6 +79,36 @@ def naming_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
+
+
+class VirtualFile(io.RawIOBase):
+    """A file whose bytes lie elsewhere. `read_at` gives some of those at an offset, up to a count."""
+
+    def __init__(self, name: str, size: int, read_at: Callable[[int, int], Any]) -> None:
+        self.name, self._size, self._read_at = name, size, read_at
+        self._position, self._failed = 0, False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._failed or self._position >= self._size:
+            return 0
+        try:
+            part = self._read_at(self._position, len(buffer))
+        except VqlaError:
+            self._failed = True  # FFmpeg may read on, and PyAV prints every error but the last
+            raise
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
 
 
 class LineFile(AbstractContextManager["LineFile"]):

@@ -156,13 +156,13 @@ def map_ahead(work: Callable[[Item], Done], items: Iterable[Item], threads: int)
 
 
 @contextmanager
-def write_behind(write: Callable[[Item], None]) -> Iterator[Callable[[Item], None]]:
+def write_behind(write: Callable[[Item], None], depth: int = DEPTH) -> Iterator[Callable[[Item], None]]:
     """`write`, called in order on another thread. All that was handed over is written, however the block ends."""
     pending: deque[Future[None]] = deque()
 
     def hand_over(item: Item) -> None:
         pending.append(thread.submit(write, item))
-        if len(pending) > DEPTH:
+        if len(pending) > depth:
             pending.popleft().result()
 
     with ThreadPoolExecutor(1, "vqla-write") as thread:

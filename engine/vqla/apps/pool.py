@@ -35,7 +35,7 @@ class SessionPool:
         try:
             session = self._idle.pop()
         except IndexError:
-            engine = Engine(self._engine.model.path, backend=self._engine.backend, threads=1)
+            engine = self._engine.on_one_core()
             session = engine.session([question.text for question in self._session.questions], tools=self._session.tools)
         try:
             yield session

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from vqla._util.files import STANDARD_OUTPUT, LineFile, check_output
+from vqla._util.files import STANDARD_OUTPUT, LineFile, check_output, sole_writer
 from vqla._util.threads import Channel, read_ahead, write_behind
 from vqla.apps.pool import SessionPool
 from vqla.engine import Engine
@@ -22,11 +22,13 @@ from vqla.tracking.handover import Answered, Handover
 from vqla.tracking.video_session import Inference, VideoSession
 from vqla.video import FolderReader, LiveSource
 from vqla.video.annotating import Annotator
-from vqla.video.blanking import Mask
+from vqla.video.blanking import Privacy
 from vqla.video.recorded.base import Reader
 from vqla.video.writer import VideoWriter, check_video_name
 
 Speculated = tuple[TimedFrame, Inference | None]
+
+WRITING_DEPTH = 24  # frames, which are written in bursts between the searches for text
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ class Destinations:
     jsonl: Path | None = None
     video: Path | None = None
     caption: str | None = None  # drawn on every frame
-    masks: tuple[Mask, ...] = ()
-    keep_not_surgery: bool = False
+    privacy: Privacy = field(default_factory=Privacy)
 
     def check(self, inputs: list[Path], overwrite: bool) -> None:
         files = [path for path in (self.jsonl, self.video) if path and path != STANDARD_OUTPUT]
@@ -55,6 +56,7 @@ class StreamPipeline:
         self.frames_answered, self.dropped = 0, 0
         self.on_written: Callable[[Answered], object] = lambda _: None
         self.around_blocking_write: Callable[[], AbstractContextManager[None]] = nullcontext  # such as to a full pipe
+        self.is_clip = False  # so that its video starts at 0
         self._stopped = False
         self._stop_source: Callable[[], None] = lambda: None
         self._started = time.perf_counter()
@@ -131,7 +133,13 @@ class StreamPipeline:
             if result.tools and not self._timed:
                 result = replace(result, tools=[replace(tool, track=None) for tool in result.tools])
             yield Answered(
-                round(time_s * rate) if numbered_by_time else number, time_s, result, self._video.roi, started, frame
+                round(time_s * rate) if numbered_by_time else number,
+                time_s,
+                result,
+                self._video.roi,
+                started,
+                frame,
+                self._video.overlay,
             )
 
     def _write(self, answers: Iterator[Answered], count: int | None) -> None:
@@ -139,12 +147,16 @@ class StreamPipeline:
             return
         to, draw = self._destinations, None
         with ExitStack() as stack:
+            for path in filter(None, (to.jsonl, to.video)):
+                stack.enter_context(sole_writer(path))
             if to.video:
                 rate = self._live.rate if self._live else self._rate
-                open_writer = partial(VideoWriter, to.video, rate=rate, count=count, live=self._live is not None)
-                video = Annotator(open_writer, first, self._video, to.caption, to.masks, to.keep_not_surgery)
+                open_writer = partial(
+                    VideoWriter, to.video, rate=rate, count=count, live=self._live is not None, is_clip=self.is_clip
+                )
+                video = Annotator(open_writer, first, self._video, to.caption, to.privacy)
                 stack.callback(video.close)
-                draw = stack.enter_context(write_behind(video.write))
+                draw = stack.enter_context(write_behind(video.write, WRITING_DEPTH))
             lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
             on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
             progress = stack.enter_context(tqdm(total=count, unit="frame", leave=False, disable=on_screen or None))

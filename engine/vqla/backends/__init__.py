@@ -54,6 +54,9 @@ class Backend:
     precisions: tuple[str, ...]
     read: Callable[[Path], ModelFile] = ModelFile.read
 
+    def load(self, model: ModelFile, threads: int | None) -> Loaded:
+        return importlib.import_module(self.module).load(model, threads)
+
 
 class Opened(NamedTuple):
     name: str
@@ -92,7 +95,7 @@ def open_backend(model: str | Path, name: str | None, threads: int | None) -> Op
                 reason = f"it does not run {file.precision.upper()} files"
         if not reason:
             try:
-                loaded = importlib.import_module(backend.module).load(file, threads)
+                loaded = backend.load(file, threads)
                 if backend.needs_gpu and not name:  # much can only fail once there are questions to run
                     loaded.runner(np.zeros(1, np.int32))
                 return Opened(backend.name, file, loaded)

@@ -21,7 +21,9 @@ def session_options(threads: int | None) -> ort.SessionOptions:
 class OnnxRuntime:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
         self._spec, self._outputs = model.description.input_spec, model.description.output_names
-        self._session = ort.InferenceSession(model.path, session_options(threads), providers=["CPUExecutionProvider"])
+        self._session = ort.InferenceSession(
+            model.source(), session_options(threads), providers=["CPUExecutionProvider"]
+        )
 
     def runner(self, rows: np.ndarray) -> CpuRunner:
         def run(model_input: np.ndarray) -> Outputs:

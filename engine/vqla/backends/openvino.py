@@ -44,7 +44,7 @@ class OpenVino:
         if not self._model.is_small:
             return self._compile(questions)
         processor = [self._core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        kept = SealedFile(self._model.path, ".blob", ov.get_version(), processor, self._options, questions)
+        kept = SealedFile(self._model, ".blob", ov.get_version(), processor, self._options, questions)
         if blob := kept.read():
             with suppress(RuntimeError):  # one that does not load is compiled again
                 return self._core.import_model(blob, "CPU", self._options)
@@ -54,7 +54,7 @@ class OpenVino:
         return compiled
 
     def _compile(self, questions: int) -> ov.CompiledModel:
-        graph = self._core.read_model(self._model.path)
+        graph = self._core.read_model(self._model.source())
         graph.reshape({"questions": [questions]})
         return self._core.compile_model(graph, "CPU", self._options)
 

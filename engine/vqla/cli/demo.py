@@ -19,8 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from vqla.apps.stream import Destinations, StreamPipeline
     from vqla.imaging.drawings import Clip
+    from vqla.video.blanking import Privacy
 
-    destinations = Destinations(video=args.output, caption="A drawing, not real surgery")
+    destinations = Destinations(
+        video=args.output, caption="A drawing, not real surgery", privacy=Privacy(keep_all=True)
+    )
     destinations.check([], args.overwrite)
     engine = Engine(bundled.DEMO_MODEL)
     print("This clip is drawn, not real surgery, and its tiny model knows only such drawings.")

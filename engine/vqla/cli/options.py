@@ -35,6 +35,10 @@ def add_video_options(parser: ArgumentParser) -> None:
     parser.add_argument("--no-smooth", dest="smooth", action="store_false", help="give each frame's own answers")
 
 
+def add_track(parser: ArgumentParser) -> None:
+    parser.add_argument("--track", type=int, metavar="N", help="of a file with several video tracks, from 1")
+
+
 def add_overwrite(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace existing outputs")
 

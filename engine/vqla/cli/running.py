@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -12,6 +13,7 @@ from vqla._util.text import first_line, without_secrets
 from vqla.errors import VqlaError
 
 INTERRUPTED = 130  # the exit status after Ctrl-C or SIGTERM
+OUT_OF_MEMORY = "ran out of memory; close other programs, or use fewer threads or jobs, or a smaller batch"
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -36,6 +38,8 @@ def run_command(program: str, command: Callable[[], None]) -> None:
         # Python flushes standard output once more as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except MemoryError:
+        sys.exit(f"{program}: {OUT_OF_MEMORY}")
     except ModuleNotFoundError as error:
         sys.exit(f"{program}: {error.name} is not installed; run `pip install '.[train]'` in vqla's folder")
     except OSError as error:
@@ -43,3 +47,9 @@ def run_command(program: str, command: Callable[[], None]) -> None:
         sys.exit(f"{program}: {without_secrets(cause)}")
     except VqlaError as error:
         sys.exit(f"{program}: {without_secrets(' '.join(str(error).splitlines()))}")
+    except Exception as error:  # OpenCV, PyTorch and the runtimes each have their own type for it
+        if not re.search(
+            "out of memory|allocat(e|ion) |bad_alloc|insufficient memory|start new thread", str(error), re.I
+        ):
+            raise
+        sys.exit(f"{program}: {OUT_OF_MEMORY}")

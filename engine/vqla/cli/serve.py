@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from importlib.util import find_spec
 
-from vqla.cli.options import add_engine, add_video_options, open_engine
+from vqla.cli.options import add_engine, add_track, add_video_options, open_engine
 from vqla.errors import VqlaError
 
 
@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-q", "--question", action="append", default=[], metavar="TEXT", help="one to start with; may be repeated"
     )
     add_video_options(parser)
+    add_track(parser)
     parser.add_argument("--realtime", action="store_true", help="show a file as if it were live")
     parser.add_argument("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: any that is free)")
 
@@ -34,7 +35,7 @@ def run(args: Namespace) -> None:
 
     with (
         listen(args.port) as listener,
-        closing(Library(open_engine(args), args.question, args.smooth, args.stereo, args.tools)) as library,
+        closing(Library(open_engine(args), args.question, args.smooth, args.stereo, args.tools, args.track)) as library,
     ):
         for text in args.sources:
             library.add(text, args.realtime)

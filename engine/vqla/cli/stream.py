@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 
 from vqla._util.files import STANDARD_OUTPUT
 from vqla.cli.interrupts import DeferredInterrupt
-from vqla.cli.options import add_engine, add_overwrite, add_questions, add_video_options, open_engine, open_session
+from vqla.cli.options import (
+    add_engine,
+    add_overwrite,
+    add_questions,
+    add_track,
+    add_video_options,
+    open_engine,
+    open_session,
+)
 from vqla.cli.running import INTERRUPTED
 from vqla.engine import Engine
 from vqla.errors import VqlaError
@@ -40,9 +48,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="L,T,R,B",
-        help="black out on-screen text in the video, in pixels or like 0,0,100%%,8%%; may be repeated",
+        help="also black out this part of the video, in pixels or like 0,0,100%%,8%%; may be repeated",
     )
     parser.add_argument("--keep-not-surgery", action="store_true", help="do not black out such frames in the video")
+    parser.add_argument("--keep-all", action="store_true", help="black out nothing: text, panels and faces stay")
+    add_track(parser)
 
 
 def seconds(text: str) -> float:
@@ -60,16 +70,18 @@ def frame_rate(text: str) -> Fraction:
 def run(args: Namespace) -> None:
     from vqla.apps.stream import Destinations, StreamPipeline
     from vqla.video import FolderReader, LiveSource, open_source
-    from vqla.video.blanking import Mask
+    from vqla.video.blanking import Mask, Privacy
     from vqla.video.live.feeds import Replay
     from vqla.video.sources import is_stored, source_path
 
     lines = args.jsonl or (None if args.output else STANDARD_OUTPUT)
-    masks = tuple(map(Mask.parse, args.mask))
-    destinations = Destinations(lines, args.output, masks=masks, keep_not_surgery=args.keep_not_surgery)
+    privacy = Privacy(tuple(map(Mask.parse, args.mask)), args.keep_not_surgery, args.keep_all)
+    destinations = Destinations(lines, args.output, privacy=privacy)
     path, clip = source_path(args.source), args.start is not None or args.end is not None
     with ExitStack() as stack:
-        source = open_source(args.source, realtime=args.realtime and not is_stored(args.source), rate=args.fps)
+        source = open_source(
+            args.source, realtime=args.realtime and not is_stored(args.source), rate=args.fps, track=args.track
+        )
         stack.callback(source.close)
         inputs = source.paths if isinstance(source, FolderReader) and args.overwrite else [path] if path else []
         destinations.check([*inputs, bundled.resolve(args.model, bundled.INT8)], args.overwrite)
@@ -78,8 +90,10 @@ def run(args: Namespace) -> None:
         span = () if isinstance(source, LiveSource) else _span(source, args.start, args.end)
         engine = open_engine(args)
         stream = StreamPipeline(
-            VideoSession(open_session(engine, args), smooth=args.smooth, stereo=args.stereo), destinations
+            VideoSession(open_session(engine, args), smooth=args.smooth, stereo=args.stereo or source.stated_stereo()),
+            destinations,
         )
+        stream.is_clip = bool(args.start)
         interrupt = DeferredInterrupt(stream.stop)
         stream.around_blocking_write = interrupt.allowed
         if isinstance(source, LiveSource) or args.realtime:

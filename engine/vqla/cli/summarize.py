@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vqla._util.files import check_input
 from vqla._util.threads import usable_cores
-from vqla.cli.options import add_model, add_overwrite, add_tools
+from vqla.cli.options import add_model, add_overwrite, add_tools, add_track
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.tracking.video_session import STEREO_LAYOUTS
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top view")
     parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--jobs", type=int, metavar="N", help="the most recordings at once (default: one a core)")
+    add_track(parser)
     add_overwrite(parser)
 
 
@@ -39,14 +40,14 @@ def run(args: Namespace) -> None:
         raise VqlaError(f"--rate is {rate:g}; it must be from {RATES[0]} to {RATES[1]}")
     if args.jobs is not None and args.jobs < 1:
         raise VqlaError(f"--jobs is {args.jobs}; it must be 1 or more")
-    recordings = find_recordings(args.recordings)
-    if len(recordings) == 1:
-        check_input(recordings[0])
+    files = find_recordings(args.recordings)
+    if len(files.recordings) == 1:
+        check_input(files.recordings[0])
     summarizer = Summarizer(
-        Engine(args.model, backend=args.backend, threads=1), rate, args.stereo, args.tools, args.doubtful
+        Engine(args.model, backend=args.backend, threads=1), rate, args.stereo, args.tools, args.doubtful, args.track
     )
     outcome = summarizer.run(
-        recordings, SummaryFolder(args.output, args.overwrite), args.jobs or usable_cores(), args.overwrite
+        files, SummaryFolder(args.output, args.overwrite), args.jobs or usable_cores(), args.overwrite
     )
     report = f"{outcome.summarized} summarized, {outcome.skipped} already done; the tables are in {args.output}"
     if outcome.failed:

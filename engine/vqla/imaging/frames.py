@@ -32,6 +32,7 @@ PIXEL_FORMATS = {
 }
 YUV_FORMATS = ("nv12", "uyvy", "yuyv")
 
+Stereo = Literal["side-by-side", "top-bottom"]
 ColourMatrix = Literal["bt601", "bt709", "bt2020"]
 _RED_AND_BLUE_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 

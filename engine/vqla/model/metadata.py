@@ -12,6 +12,7 @@ NOT_VISIBLE = "not-visible"
 UNKNOWN_TOOL = "unknown"
 YES, NO, NO_TOOLS = "yes", "no", "none"
 QUADRANTS = ("left-top", "right-top", "left-bottom", "right-bottom")
+OVERLAY_STRIDE = 16  # pixels of the input for each cell of that output
 DETECTIONS = 10  # rows of that output
 FIRST_CLASS_COLUMN = 7  # of a detection, after its box, its tip and its score
 
@@ -84,10 +85,12 @@ class Description:
     scores: dict[str, Any] = field(default_factory=dict)
     detector: Detector | None = None
     workflow: Workflow | None = None
+    screens: bool = False  # it knows `not-surgery` and gives `overlay`, so it can judge what written video may show
+    trained_on: tuple[str, ...] = ()  # short hashes of the videos' names
 
     @property
     def output_names(self) -> list[str]:
-        return ["probabilities", "boxes", "signal", *(["detections"] if self.detector else [])]
+        return ["probabilities", "boxes", "signal", *["detections"] * bool(self.detector), *["overlay"] * self.screens]
 
     @property
     def detection_columns(self) -> int:
@@ -114,7 +117,8 @@ class Description:
         if workflow := fields.get("workflow"):
             fields["workflow"] = Workflow(**workflow)
         spec = InputSpec(**fields.pop("picture"))
-        return cls(**fields | {"input_spec": spec, "questions": questions, "answers": tuple(fields["answers"])})
+        listed = {key: tuple(fields.get(key, ())) for key in ("answers", "trained_on")}
+        return cls(**fields | listed | {"input_spec": spec, "questions": questions})
 
 
 def check_format_version(path: Path, found: str | int, supported: int) -> None:

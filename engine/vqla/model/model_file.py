@@ -1,12 +1,13 @@
 """The model file: standard ONNX whose metadata describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
+from vqla._util.files import file_version
 from vqla.errors import VqlaError
 from vqla.model.metadata import Description, check_format_version
 
@@ -35,13 +36,16 @@ class ModelFile:
     description: Description
     precision: str
     weights_sha256: str | None  # None for a checkpoint
+    content: bytes | None = field(default=None, repr=False, compare=False)  # of a small file
+    version: tuple[int, ...] = field(default=(), compare=False)  # of a large one, and of its weights
 
     @classmethod
     def read(cls, path: Path) -> Self:
         if path.suffix == ".engine":
             raise VqlaError(f"{path}: a TensorRT engine does not describe itself; give the ONNX file beside it")
         try:
-            model = _ModelProto.FromString(path.read_bytes())
+            version = _version(path)
+            model = _ModelProto.FromString(content := path.read_bytes())
             metadata = {entry.key: entry.value for entry in model.metadata_props}
             check_format_version(path, metadata["vqla.format_version"], FORMAT_VERSION)
             description = Description.from_json(metadata["vqla.description"])
@@ -49,14 +53,22 @@ class ModelFile:
                 beside = path.with_name(name)
                 if not beside.is_file() or beside.stat().st_size < int(metadata["vqla.weights_file_bytes"]):
                     raise VqlaError(f"{path}: its weights, {beside}, are missing or cut off; copy that file too")
-            return cls(path, description, metadata["vqla.precision"], metadata["vqla.weights_sha256"])
+            kept = content if len(content) <= SMALL_BYTES and not name else None
+            precision, weights = metadata["vqla.precision"], metadata["vqla.weights_sha256"]
+            return cls(path.absolute(), description, precision, weights, kept, version)
         except (DecodeError, KeyError, ValueError, TypeError):
             raise VqlaError(f"{path}: not a vqla model, or cut off; give a file that vqla-export wrote") from None
 
     @property
     def is_small(self) -> bool:
         """So that copies of it, in memory or in the cache, cost little."""
-        return self.path.stat().st_size <= SMALL_BYTES and not weights_file(self.path).exists()
+        return self.content is not None
+
+    def source(self) -> bytes | Path:
+        """What to give a runtime, which is the very model that was read."""
+        if self.content is None and self.version not in ((), _version(self.path)):
+            raise VqlaError(f"{self.path}: has changed since it was opened; open it again")
+        return self.content or self.path
 
     def metadata(self) -> dict[str, str]:
         return {
@@ -65,6 +77,10 @@ class ModelFile:
             "vqla.precision": self.precision,
             "vqla.weights_sha256": str(self.weights_sha256),
         }
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    return tuple(part for file in (path, weights_file(path)) if file.exists() for part in file_version(file))
 
 
 def weights_file(path: Path) -> Path:

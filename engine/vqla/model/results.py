@@ -51,6 +51,7 @@ class Outputs(NamedTuple):
     boxes: np.ndarray  # [Q, 4], xyxy in 0..1 of the region of interest
     signal: np.ndarray  # [1]
     detections: np.ndarray | None = None  # [DETECTIONS, columns], from a model that lists instruments
+    overlay: np.ndarray | None = None  # [h / 16, w / 16]: how much of each cell is a panel or an inset
 
     @property
     def status(self) -> Status:

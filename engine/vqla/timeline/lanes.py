@@ -36,6 +36,7 @@ class Lane:
     starts: np.ndarray
     ends: np.ndarray
     values: np.ndarray  # indexes `labels`
+    confidences: np.ndarray | None = None  # the mean of each interval's samples that agree with it
 
     def __iter__(self) -> Iterator[tuple[float, float, str]]:
         labels = (self.labels[value] for value in self.values.tolist())
@@ -49,6 +50,8 @@ class Lane:
 
     def thinned(self, start_s: float, end_s: float, columns: int) -> "Lane":
         """The part to draw in that many columns. Intervals within one column become one, as long as all together."""
+        if self.kind in STAGE_KINDS:  # they are few, and the page's cards read them
+            return self
         shown = (self.ends > start_s) & (self.starts < end_s)
         starts, ends, values = self.starts[shown], self.ends[shown], self.values[shown]
         if len(starts) > columns:
@@ -81,16 +84,16 @@ def overview_questions(questions: Sequence[Question]) -> list[Question]:
     return [question for number, question in enumerate(questions) if number in numbers or question.kind in STAGE_KINDS]
 
 
-def overview(timeline: Timeline, doubtful: bool = False) -> list[Lane]:
+def overview(timeline: Timeline, doubtful: bool = False, all_stages: bool = False) -> list[Lane]:
     """The phases and steps, each tool with its action, and last the time that could not be seen.
 
     Phases, steps and actions that did not beat the blind baseline, or are not confident, need `doubtful`.
     """
     questions = timeline.packer.questions
     stages = [
-        _lane(timeline, question.kind, question.kind, vocabulary(question), _stages(timeline, number, doubtful))
-        for number, question in enumerate(questions)
-        if question.kind in STAGE_KINDS and (doubtful or question.reliable)
+        _lane(timeline, it.kind, it.kind, vocabulary(it), *_stages(timeline, number, doubtful or all_stages))
+        for number, it in enumerate(questions)
+        if it.kind in STAGE_KINDS and (doubtful or all_stages or it.reliable)
     ]
     tools = [_tool_lane(timeline, tool, doubtful) for tool in tools_of(questions)]
     unseen = _lane(
@@ -101,7 +104,8 @@ def overview(timeline: Timeline, doubtful: bool = False) -> list[Lane]:
 
 def answer_lane(timeline: Timeline, number: int) -> Lane:
     values = np.where(_in_view(timeline, number, WINDOW_S), _best_present(timeline, number, WINDOW_S), -1)
-    return _lane(timeline, "answer", timeline.packer.questions[number].text, timeline.packer.labels(number), values)
+    text, labels = timeline.packer.questions[number].text, timeline.packer.labels(number)
+    return _lane(timeline, "answer", text, labels, values, _confidences(timeline, number, values))
 
 
 def _tool_lane(timeline: Timeline, tool: ToolQuestions, doubtful: bool) -> Lane:
@@ -111,14 +115,22 @@ def _tool_lane(timeline: Timeline, tool: ToolQuestions, doubtful: bool) -> Lane:
         labels += timeline.packer.labels(tool.action)[1:]
         actions = _best_present(timeline, tool.action, WINDOW_S, doubtful)
     in_view = _in_view(timeline, tool.presence, WINDOW_S)
-    return _lane(timeline, "tool", tool.name, labels, np.where(in_view, actions, -1))
+    confidences = np.where(
+        timeline.rows["answers"][:, tool.presence] > 0, timeline.rows["confidences"][:, tool.presence], np.nan
+    )
+    return _lane(timeline, "tool", tool.name, labels, np.where(in_view, actions, -1), confidences)
 
 
-def _stages(timeline: Timeline, number: int, doubtful: bool) -> np.ndarray:
+def _confidences(timeline: Timeline, number: int, values: np.ndarray) -> np.ndarray:
+    return np.where(timeline.rows["answers"][:, number] == values, timeline.rows["confidences"][:, number], np.nan)
+
+
+def _stages(timeline: Timeline, number: int, doubtful: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's stage, and its confidence."""
     workflow, seen = timeline.packer.workflow, timeline.states == OK
     if not (workflow and timeline.packer.questions[number].kind == "phase" and seen.any()):
         best = _best_present(timeline, number, STAGE_WINDOW_S, doubtful)
-        return np.where(seen & (best > 0), best, -1)
+        return np.where(seen & (best > 0), best, -1), _confidences(timeline, number, best)
     # The evidence is summed over even steps, which keeps hours quick.
     steps, lengths = (timeline.edges[:-1] // PHASE_STEP_S).astype(int), np.diff(timeline.edges)
     evidence = np.zeros((steps[-1] + 1, len(workflow.shares)))
@@ -126,13 +138,20 @@ def _stages(timeline: Timeline, number: int, doubtful: bool) -> np.ndarray:
         evidence, steps, timeline.rows["phase_evidence"] * np.minimum(1, lengths / workflow.independent_s)[:, None]
     )
     beliefs = PhaseFilter(workflow).both_ways(evidence, PHASE_STEP_S)[steps]
-    return np.where(seen & (doubtful | (beliefs.max(axis=1) >= CONFIDENT)), 1 + beliefs.argmax(axis=1), -1)
+    confidences = beliefs.max(axis=1)
+    return np.where(seen & (doubtful | (confidences >= CONFIDENT)), 1 + beliefs.argmax(axis=1), -1), confidences
 
 
 def _in_view(timeline: Timeline, number: int, window_s: float) -> np.ndarray:
     """Decided apart from the answer, so that doubt about what a tool does cannot make it vanish."""
     seen, answers = timeline.states == OK, timeline.rows["answers"][:, number]
-    return seen & (_majority(timeline.edges, (answers > 0).astype(int), seen, window_s) > 0)
+    mostly = seen & (_majority(timeline.edges, (answers > 0).astype(int), seen, window_s) > 0)
+    # An interval begins and ends with a frame that shows the tool.
+    places, stops = np.arange(len(mostly)), ~mostly | (answers > 0)
+    before = np.maximum.accumulate(np.where(stops, places, 0))
+    after = np.minimum.accumulate(np.where(stops, places, len(places) - 1)[::-1])[::-1]
+    shown = mostly & (answers > 0)
+    return shown[before] & shown[after]
 
 
 def _best_present(timeline: Timeline, number: int, window_s: float, doubtful: bool = True) -> np.ndarray:
@@ -159,9 +178,21 @@ def _majority(edges: np.ndarray, values: np.ndarray, votes: np.ndarray, window_s
     return best
 
 
-def _lane(timeline: Timeline, kind: str, name: str, labels: tuple[str, ...], values: np.ndarray) -> Lane:
+def _lane(
+    timeline: Timeline,
+    kind: str,
+    name: str,
+    labels: tuple[str, ...],
+    values: np.ndarray,
+    confidences: np.ndarray | None = None,
+) -> Lane:
     """The runs of equal `values`, without the negative ones."""
     changes = np.flatnonzero(np.diff(values.astype(int), prepend=-2, append=-2))
     kept = values[changes[:-1]] >= 0
     firsts, stops = changes[:-1][kept], changes[1:][kept]
-    return Lane(kind, name, labels, timeline.edges[firsts], timeline.edges[stops], values[firsts])
+    means = None
+    if confidences is not None:
+        weights = np.diff(timeline.edges) * ~np.isnan(confidences)
+        total, weight = (np.append(0, it.cumsum()) for it in (np.nan_to_num(confidences) * weights, weights))
+        means = ((total[stops] - total[firsts]) / np.maximum(weight[stops] - weight[firsts], 1e-9)).round(4)
+    return Lane(kind, name, labels, timeline.edges[firsts], timeline.edges[stops], values[firsts], means)

@@ -60,6 +60,11 @@ def answer_colours(questions: Sequence[Question]) -> dict[str, dict[str, str]]:
     }
 
 
+def deeper(colour: str) -> str:
+    """So that on the page an action is not taken for a tool, whose colours are light."""
+    return "#" + bytes(part * 11 // 20 for part in bytes.fromhex(colour[1:])).hex()
+
+
 def _paler(colour: str) -> str:
     """So that a phase is not taken for an action."""
     return "#" + bytes((part + 255) // 2 for part in bytes.fromhex(colour[1:])).hex()

@@ -39,6 +39,7 @@ class Packer:
                 ("answers", "i2", (count,)),
                 ("confidences", "f4", (count,)),
                 ("boxes", "f4", (count, 4)),
+                ("roi", "i4", (4,)),
                 ("phase_evidence", "f4", (len(workflow.shares) if workflow else 0,)),
                 ("tools", object),
             ]
@@ -48,26 +49,43 @@ class Packer:
         """A question's answers by their numbers. Lists of tools are numbered as they come."""
         return tuple(self._numbers[number])
 
-    def row(self, time_s: float, frame: int, result: Result, phase_evidence: np.ndarray | None = None) -> tuple:
+    def row(
+        self,
+        time_s: float,
+        frame: int,
+        result: Result,
+        roi: Sequence[int] = (0,) * 4,
+        phase_evidence: np.ndarray | None = None,
+    ) -> tuple:
         tools = None if result.tools is None else [tuple(vars(tool).values()) for tool in result.tools]
         if not result.answers:
-            return time_s, frame, STATES.index(result.status), 0, 0, 0, 0, tools
+            return time_s, frame, STATES.index(result.status), 0, 0, 0, roi, 0, tools
         pairs = zip(self._numbers, result.answers, strict=True)
         answers = [numbers.setdefault(answer.answer, len(numbers)) for numbers, answer in pairs]
         boxes = [answer.box_xyxy or (np.nan,) * 4 for answer in result.answers]
         confidences = [answer.confidence for answer in result.answers]
-        return time_s, frame, OK, answers, confidences, boxes, 0 if phase_evidence is None else phase_evidence, tools
+        return (
+            time_s,
+            frame,
+            OK,
+            answers,
+            confidences,
+            boxes,
+            roi,
+            0 if phase_evidence is None else phase_evidence,
+            tools,
+        )
 
     def marker(self, time_s: float, state: int) -> tuple:
         """A row for the start of a stretch with no frame to look at."""
-        return time_s, -1, state, 0, 0, 0, 0, None
+        return time_s, -1, state, 0, 0, 0, 0, 0, None
 
     def piece(self, start_s: float, end_s: float, rows: list[tuple]) -> Piece:
         return Piece(start_s, end_s, np.array(rows, self._type))
 
-    def json_lines(self, piece: Piece, columns: Sequence[int]) -> Iterator[str]:
+    def json_lines(self, rows: np.ndarray, columns: Sequence[int], start_s: float = 0) -> Iterator[str]:
         """A line for each sampled frame, with the answers to the questions in `columns`."""
-        rows = piece.rows[piece.rows["state"] < DAMAGED]
+        rows = rows[rows["state"] < DAMAGED]
         asked = [(self.questions[column].text, self.labels(column)) for column in columns]
         for row in rows:
             numbers = row["answers"][columns].tolist()
@@ -82,7 +100,7 @@ class Packer:
                 answers if row["state"] == OK else [],
                 row["tools"] and [Tool(*it) for it in row["tools"]],
             )
-            yield result.to_json(int(row["frame"]), float(row["time_s"])) + "\n"
+            yield result.to_json(int(row["frame"]), round(float(row["time_s"]) - start_s, 6)) + "\n"
 
 
 def vocabulary(question: Question) -> tuple[str, ...]:

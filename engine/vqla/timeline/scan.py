@@ -46,7 +46,9 @@ def scan(
                 rows.append(packer.marker(time_s, DAMAGED))
             else:
                 result = video.answer(frame, time_s)
-                rows.append(packer.row(time_s, round((time_s - reader.start_s) * rate), result, video.phase_evidence))
+                rows.append(
+                    packer.row(time_s, round((time_s - reader.start_s) * rate), result, video.roi, video.phase_evidence)
+                )
             reached = time_s + 1 / rate
     yield packer.piece(since, max(reached, reader.end_s or -math.inf) if end_s == math.inf else end_s, rows)
 

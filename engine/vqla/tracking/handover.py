@@ -12,9 +12,9 @@ from vqla._util.threads import LatestSlot, start_thread
 from vqla.engine import Session
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import ColourMatrix, HostFrame, TimedFrame, host_frame, is_on_gpu
+from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, TimedFrame, host_frame, is_on_gpu
 from vqla.model.results import Result
-from vqla.tracking.video_session import Stereo, VideoSession, check_time
+from vqla.tracking.video_session import VideoSession, check_time
 
 Buffers = tuple[np.ndarray, ...]
 
@@ -29,6 +29,7 @@ class Answered:
     roi: Rectangle  # the region of interest within the frame
     submitted: float  # by `time.monotonic`
     image: HostFrame | None = field(default=None, repr=False, compare=False)  # only after `submit_frame`
+    overlay: np.ndarray | None = field(default=None, repr=False, compare=False)  # the model's map of panels and insets
 
 
 class _Job(NamedTuple):
@@ -127,6 +128,8 @@ class Handover:
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Wait until the last frame submitted has been answered. False if the time ran out first."""
+        if threading.current_thread() is self._thread:
+            raise VqlaError("`wait` was called from `on_result`, and would wait for itself; call it on another thread")
         done = self._jobs.wait_until_done(timeout_s)
         self._check()
         return done
@@ -175,9 +178,8 @@ class Handover:
 
     def _answer(self, job: _Job, video: VideoSession) -> None:
         result = video.answer(job.frame, job.time_s)
-        answered = Answered(
-            job.number, job.time_s, result, video.roi, job.submitted, None if job.buffers else job.frame
-        )
+        image = None if job.buffers else job.frame
+        answered = Answered(job.number, job.time_s, result, video.roi, job.submitted, image, video.overlay)
         with self._calling:
             with self._lock:
                 if video is not self._video:

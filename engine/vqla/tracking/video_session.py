@@ -3,7 +3,7 @@
 import logging
 import math
 from itertools import count
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from vqla.engine import Session
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import ColourMatrix, HostFrame, host_frame
+from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, host_frame
 from vqla.imaging.preprocessing import crop
 from vqla.model.instruments import Instrument, RawAnswer
 from vqla.model.results import Outputs, Result, Status
@@ -20,7 +20,6 @@ from vqla.tracking.smoothing import Smoother
 from vqla.tracking.steady_borders import SteadyBorders
 from vqla.tracking.tracker import Tracker
 
-Stereo = Literal["side-by-side", "top-bottom"]
 STEREO_LAYOUTS: dict[Stereo, tuple[int, int]] = {"side-by-side": (1, 2), "top-bottom": (2, 1)}  # eyes down and across
 Inference = tuple[Outputs, Rectangle]
 
@@ -62,6 +61,7 @@ class VideoSession:
         """Forget all earlier frames. Cuts and jumps in time are noticed without this."""
         self._borders = SteadyBorders()
         self.roi = self._borders.roi  # the region of interest within the last frame
+        self.overlay: np.ndarray | None = None  # and the model's map of the panels and insets in it
         self._thumbnail: np.ndarray | None = None
         self._time_s = self._outside_s = -math.inf
         self.phase_evidence: np.ndarray | None = None  # of the last frame, for those who can look both ways
@@ -91,13 +91,16 @@ class VideoSession:
         """Answer about a frame from `vqla.video`. A `speculated` inference saves time, and never changes the result."""
         check_time(time_s)
         frame = one_eye(frame, self.stereo)
-        cut = self._is_cut(frame) or not 0 < time_s - self._time_s <= SEEK_S
+        thumbnail = _thumbnail(frame, self.roi)
+        cut = _differ(self._thumbnail, thumbnail) or not 0 < time_s - self._time_s <= SEEK_S
         borders = self._borders.after(frame, time_s, cut)
+        self._thumbnail = thumbnail if borders.roi == self.roi else _thumbnail(frame, borders.roi)
         if cut or borders.roi != self.roi:
             self._forget_boxes()
         outputs, self.roi = (
             speculated if speculated and speculated[1] == borders.roi else self.session.run(frame, borders.roi)
         )
+        self.overlay = outputs.overlay
         step_s, self._time_s, self.phase_evidence = time_s - self._time_s, time_s, None
         if outputs.status == "ok":  # colour bars and menus say nothing of where the ROI is
             self._borders = borders
@@ -153,11 +156,18 @@ class VideoSession:
                 direct |= dict.fromkeys(self._phase_rows, RawAnswer(phases[belief.argmax()], float(belief.max()), None))
         return reader.result(direct, listed, visibility, self.roi)
 
-    def _is_cut(self, frame: HostFrame) -> bool:
-        plane = frame.planes[0]
-        samples = frame.grey(plane[:: max(1, plane.shape[0] // 24), :: max(1, plane.shape[1] // 32)]).astype(np.float32)
-        before, self._thumbnail = self._thumbnail, cv2.resize(samples, (8, 6), interpolation=cv2.INTER_AREA)
-        return before is None or cv2.norm(before, self._thumbnail, cv2.NORM_L1) > CUT_LEVELS * before.size
+
+def _thumbnail(frame: HostFrame, roi: Rectangle) -> np.ndarray | None:
+    """Of the ROI alone, since borders would hide a cut."""
+    plane = frame.planes[0][roi.top : roi.bottom, roi.left : roi.right]
+    if not plane.size:
+        return None
+    samples = frame.grey(plane[:: max(1, plane.shape[0] // 24), :: max(1, plane.shape[1] // 32)]).astype(np.float32)
+    return cv2.resize(samples, (8, 6), interpolation=cv2.INTER_AREA)
+
+
+def _differ(before: np.ndarray | None, after: np.ndarray | None) -> bool:
+    return before is None or after is None or cv2.norm(before, after, cv2.NORM_L1) > CUT_LEVELS * before.size
 
 
 def one_eye(frame: HostFrame, stereo: Stereo | None) -> HostFrame:

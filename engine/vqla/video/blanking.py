@@ -5,10 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
+import numpy as np
+
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import YuvFrame
-from vqla.model.results import Status
+from vqla.video.screening import Screened
 
 _BLACK = (16, 128, 128)
 
@@ -37,30 +40,30 @@ class Mask:
         return Rectangle(int(left), int(top), math.ceil(right), math.ceil(bottom))
 
 
-class Blanking:
-    """For limited-range 4:2:0 frames of one size."""
-
-    def __init__(self, width: int, height: int, masks: tuple[Mask, ...], keep_not_surgery: bool) -> None:
-        self._masks = [mask.within(width, height) for mask in masks]
-        self._shown = {"ok", "other-surgery", *["not-surgery"] * keep_not_surgery}
-
-    def apply(self, canvas: YuvFrame, status: Status, roi: Rectangle, source_shape: tuple[int, ...]) -> None:
-        """`roi` is the region of interest within a frame of `source_shape`."""
-        height, width = canvas.planes[0].shape
-        if status not in self._shown:  # a source without a signal often shows a name on black
-            _fill(canvas, Rectangle(0, 0, width, height))
-            return
-        across, down = width / source_shape[1], height / source_shape[0]
-        borders = [
-            Rectangle(0, 0, width, math.ceil(roi.top * down)),
-            Rectangle(0, round(roi.bottom * down), width, height),
-            Rectangle(0, 0, math.ceil(roi.left * across), height),
-            Rectangle(round(roi.right * across), 0, width, height),
-        ]
-        for part in borders + self._masks:
-            _fill(canvas, part)
+@dataclass(frozen=True)
+class Privacy:
+    masks: tuple[Mask, ...] = ()
+    keep_not_surgery: bool = False
+    keep_all: bool = False
 
 
-def _fill(canvas: YuvFrame, part: Rectangle) -> None:
+def blank(canvas: YuvFrame, screened: Screened) -> None:
+    """`canvas` is limited-range 4:2:0, and may differ in size from the frame."""
+    (height, width), source, roi = canvas.planes[0].shape, screened.image.planes[0].shape, screened.answered.roi
+    if screened.hidden is None:  # a source without a signal often shows a name on black
+        fill(canvas, Rectangle(0, 0, width, height))
+        return
+    across, down = width / source[1], height / source[0]
+    fill(canvas, Rectangle(0, 0, width, math.ceil(roi.top * down)))
+    fill(canvas, Rectangle(0, round(roi.bottom * down), width, height))
+    fill(canvas, Rectangle(0, 0, math.ceil(roi.left * across), height))
+    fill(canvas, Rectangle(round(roi.right * across), 0, width, height))
+    for fractions in screened.hidden:
+        corners = (fractions * (roi.right - roi.left, roi.bottom - roi.top) + roi[:2]) * (across, down)
+        for plane, level, step in zip(canvas.planes, _BLACK, (1, 2, 2), strict=True):
+            cv2.fillConvexPoly(plane, (corners / step).round().astype(np.int32), (level,))
+
+
+def fill(canvas: YuvFrame, part: Rectangle) -> None:
     for plane, level, step in zip(canvas.planes, _BLACK, (1, 2, 2), strict=True):
         plane[part.top // step : -(-part.bottom // step), part.left // step : -(-part.right // step)] = level

@@ -1,7 +1,9 @@
 """From packets to sound frames with their times, for recordings and live sources alike."""
 
+import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import av
@@ -15,6 +17,8 @@ DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}  # FFmpeg then refuses a large
 HEALING_FRAMES = 300  # some encoders send no key frames, and renew the frame a strip at a time
 USUAL_RATE = 25
 SLACK_S = 1e-4  # times are rounded
+
+logger = logging.getLogger("vqla")
 
 
 class Damage(NamedTuple):
@@ -30,8 +34,15 @@ class Damage(NamedTuple):
         return f"is damaged from {self.start_s:.2f} s to {self.end_s:.2f} s"
 
 
-def video_stream(container: InputContainer, name: str) -> av.VideoStream:
+def video_stream(container: InputContainer, name: str, track: int | None = None) -> av.VideoStream:
     stream = container.streams.best("video")
+    tracks = [it for it in container.streams.video if av.stream.Disposition.attached_pic not in it.disposition]
+    if tracks and track is not None:
+        if not 1 <= track <= len(tracks):
+            raise VqlaError(f"{name}: has no video track {track}; choose from {_listed(tracks)}")
+        stream = tracks[track - 1]
+    elif tracks[1:] and stream in tracks:
+        _tell_of_tracks(name, _listed(tracks), tracks.index(stream) + 1)
     if (
         not isinstance(stream, av.VideoStream)
         or container.format.name in TEXT_FORMATS
@@ -43,6 +54,17 @@ def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     check_size(stream.codec_context.width, stream.codec_context.height, name)
     stream.codec_context.options = dict(DECODER_OPTIONS)
     return stream
+
+
+def _listed(tracks: list[av.VideoStream]) -> str:
+    """Without their titles, which may name a patient."""
+    sizes = (f"{codec.width}x{codec.height}" if (codec := it.codec_context) else "unknown" for it in tracks)
+    return ", ".join(f"{number} ({size})" for number, size in enumerate(sizes, 1))
+
+
+@lru_cache  # once, though a file is opened many times
+def _tell_of_tracks(name: str, listed: str, chosen: int) -> None:
+    logger.warning("%s: has the video tracks %s. Track %d is read; choose another with --track.", name, listed, chosen)
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:

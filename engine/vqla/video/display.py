@@ -1,6 +1,9 @@
 """Turns a decoder's frame into what a player displays. Usual video is not copied: its own planes are handed on."""
 
+from typing import cast
+
 import av
+import av.filter
 import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
@@ -9,6 +12,8 @@ from vqla.imaging.frames import ColourMatrix, YuvFrame, check_size
 
 PLANAR_FORMATS = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 MATRIX_CODES: dict[int, ColourMatrix] = {1: "bt709", 6: "bt601", 5: "bt601", 9: "bt2020"}  # of ITU-T H.273
+HDR_TRANSFERS = {16, 18}  # likewise: PQ and HLG
+TO_SDR = "out_transfer=bt709:out_primaries=bt709:out_color_matrix=bt709:out_range=tv"
 
 
 class Display:
@@ -18,10 +23,14 @@ class Display:
         self._stated_pixel_shape = stream.sample_aspect_ratio
         self._size, self._width = (0, 0), 0
         self._turn: np.ndarray | None = None
+        self._tone_mapper: av.filter.Graph | None = None
 
     def __call__(self, frame: av.VideoFrame) -> YuvFrame:
         if (frame.width, frame.height) != self._size:
             self._adopt(frame)
+        if self._tone_mapper:
+            self._tone_mapper.push(frame)
+            frame = cast(av.VideoFrame, self._tone_mapper.pull())
         interlaced = frame.interlaced_frame and frame.height > 2
         if frame.format.is_rgb or frame.format.has_palette:
             frame = self._reformatter.reformat(
@@ -47,6 +56,15 @@ class Display:
         check_size(self._width, frame.height, self._name)
         if matrix := frame.side_data.get("DISPLAYMATRIX"):
             self._turn = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        self._tone_mapper = _tone_mapper(frame) if frame.color_trc in HDR_TRANSFERS else None
+
+
+def _tone_mapper(like: av.VideoFrame) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=like.width, height=like.height, format=like.format, time_base=like.time_base)
+    graph.link_nodes(source, graph.add("scale", TO_SDR), graph.add("format", "yuv420p"), graph.add("buffersink"))
+    graph.configure()
+    return graph
 
 
 def _turned(plane: np.ndarray, matrix: np.ndarray) -> np.ndarray:

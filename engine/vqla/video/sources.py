@@ -1,5 +1,6 @@
 """Tells from what a user typed which kind of source it is."""
 
+import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -10,18 +11,23 @@ from vqla.video.live.feeds import Camera, NetworkFeed, Replay, SrtFeed
 from vqla.video.live.pipe import Pipe
 from vqla.video.live.source import LiveSource
 from vqla.video.recorded.base import Reader
+from vqla.video.recorded.files import open_recording
 from vqla.video.recorded.folder import FolderReader
-from vqla.video.recorded.reader import VideoReader
 
 SCHEMES = ("rtsp", "rtsps", "srt", "udp")
 
 
-def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = None) -> Reader | LiveSource:
+def open_source(
+    source: str | os.PathLike[str], *, realtime: bool = False, rate: Fraction | None = None, track: int | None = None
+) -> Reader | LiveSource:
     """A file, a folder of frames at `rate`, a pipe (`-` is standard input), `camera:N`, or an address.
 
     A live source connects when it is first iterated.
     """
-    path = source_path(text)
+    text = os.fspath(source)
+    path = source_path(text) if isinstance(source, str) else Path(source)
+    if track is not None and not (path and path.is_file()):
+        raise VqlaError("only a video file has tracks to choose from; leave that out")
     if rate and not (path and path.is_dir()):
         raise VqlaError("a frame rate is only for a folder of frames, since video has its own; leave it out")
     if path is None:
@@ -38,7 +44,7 @@ def open_source(text: str, *, realtime: bool = False, rate: Fraction | None = No
         return LiveSource(Pipe(path, realtime))
     if path.is_char_device():
         return LiveSource(Camera(text))
-    recording = FolderReader(path, rate) if path.is_dir() else VideoReader(path)
+    recording = FolderReader(path, rate) if path.is_dir() else open_recording(path, track=track)
     return LiveSource(Replay(recording)) if realtime else recording
 
 

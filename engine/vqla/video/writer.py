@@ -28,13 +28,15 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """The first frame sets the size. With `live`, the encoder holds no frames back.
+    """The first frame sets the size. With `live`, the encoder holds no frames back. A clip's times start at 0.
 
     MP4 is written in fragments. If `count` says that it will be short, closing makes an ordinary MP4 of it.
     """
 
-    def __init__(self, path: Path, first: HostFrame, rate: Fraction, count: int | None, live: bool) -> None:
-        self._path, self._last_pts = path, -1
+    def __init__(
+        self, path: Path, first: HostFrame, rate: Fraction, count: int | None, live: bool, is_clip: bool = False
+    ) -> None:
+        self._path, self._last_pts, self._is_clip = path, -1, is_clip
         self._matrix: ColourMatrix = first.matrix if isinstance(first, YuvFrame) else "bt709"
         self._origin_s: float | None = None
         self._failure: VqlaError | None = None
@@ -58,7 +60,7 @@ class VideoWriter:
         if draw:
             draw(canvas)
         if self._origin_s is None:
-            self._origin_s = 0 if 0 <= time_s < DATE_S else time_s
+            self._origin_s = 0 if 0 <= time_s < DATE_S and not self._is_clip else time_s
         copy.time_base = TIME_BASE
         copy.pts = self._last_pts = max(round((time_s - self._origin_s) / TIME_BASE), self._last_pts + 1)
         self._encode(copy)

@@ -6,16 +6,19 @@ import os
 import re
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from support import live
 from support.operations import BLACK_S, LENGTH_S, RATE, damaged, drawn, write_operation
 from support.servers import serving
+from support.streaming import wait_until
 from vqla.apps.serve.picked_file import BLOCK_BYTES
 from vqla.imaging.colours import TOOL_COLOURS
 
@@ -177,7 +180,7 @@ def test_time_that_cannot_be_seen_and_a_bad_file_are_plain(server, page):
     expect(page.locator("#answers .answer")).to_have_text("Cannot tell: no signal")
     expect(page.locator("#legend")).to_contain_text("damaged")
     click_at(page, 9)
-    expect(page.locator("#remark")).to_contain_text("no pictures")
+    expect(page.locator("#remark")).to_have_text("There are no pictures from 0:06 to 0:10")
     expect(page.locator("#notice")).to_be_hidden()
     until(page, f"{SHOWN} > 5.5 && {SHOWN} < 6")
     page.click("#play")
@@ -205,6 +208,76 @@ def test_a_recording_is_opened_from_the_browser(cases, page, tmp_path):
         check_in_step(page)
         assert download(page, "#csv")[0] == "vidéo.csv"
     expect(page.locator("#notice")).to_contain_text("Not connected")
+    page.set_input_files("#file", picked)
+    expect(page.locator("#notice")).to_contain_text("Not connected")
+    expect(page.locator("#waiting")).to_be_hidden()
+
+
+def test_a_reload_keeps_the_questions_and_the_place_and_asks_for_a_picked_file(server, cases, page):
+    page.goto(server.address)
+    showing(page, 0)
+    page.click("#play")
+    until(page, f"{SHOWN} > 1.5")
+    page.reload()
+    until(page, f"{SHOWN} > 0.9")
+    page.set_input_files("#file", cases / ".whole.mp4")
+    showing(page, 0)
+    click_at(page, 5.03)
+    showing(page, 75)
+    page.reload()
+    expect(page.locator("#again")).to_be_visible()
+    ask(page, "where is the hook")
+    expect(page.locator("#answers li")).to_have_count(1)
+    page.reload()
+    expect(page.locator("#answers li")).to_have_count(1)
+    page.set_input_files("#file", cases / ".whole.mp4")
+    showing(page, 75)
+
+
+def test_cards_downloads_and_bars_agree(page, tmp_path):
+    with serving(write_operation(tmp_path / "late.ts", 9, start_s=100), "-q", "where is the hook") as server:
+        page.goto(server.address)
+        expect(page.locator("#progress")).to_have_text("Fully scanned")
+        lines = [json.loads(line) for line in download(page, "#jsonl")[1].splitlines()]
+        assert lines[0]["time_s"] == 0  # as in the CSV
+        click_at(page, 6.02, length_s=9)
+        for line in lines[18:23]:
+            showing(page, line["frame"])
+            (answer,) = line["answers"]
+            expect(page.locator("#answers li")).to_contain_text(f"{answer['answer']}{answer['confidence']:.0%}")
+            for number in range(1, 6):
+                page.keyboard.press("ArrowRight")
+                showing(page, line["frame"] + number)
+        (bar,) = [row for row in csv.DictReader(io.StringIO(download(page, "#csv")[1])) if row["name"] == "hook"]
+        page.click(
+            "#tracks",
+            position={"x": page.evaluate("tracks.clientWidth") * float(bar["start_s"]) / 9 - 2, "y": 24 + 19 * 2.5},
+        )
+        showing(page, float(bar["start_s"]) * RATE)
+        expect(page.locator("#answers .answer")).not_to_have_text("not-visible")
+
+
+def test_in_a_small_window_what_was_asked_is_in_view_and_space_presses_a_button(server, page):
+    page.set_viewport_size({"width": 700, "height": 600})
+    page.goto(f"{server.address}#q=0,1,2,3,4,5,6")
+    showing(page, 0)
+    ask(page, "which tools are visible")
+    expect(page.locator("#answers li").nth(7)).to_be_in_viewport(ratio=0.9)
+    ask(page, "is it safe")
+    expect(page.locator("#refusal")).to_be_in_viewport(ratio=0.9)
+    page.focus("#forward")
+    page.keyboard.press("Space")
+    showing(page, 1)
+    expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
+
+
+def test_a_live_file_is_named_without_its_folder_and_is_whole(page, tmp_path):
+    with serving(write_operation(tmp_path / "case.mp4", 2), "--realtime") as server:
+        page.goto(server.address)
+        expect(page.locator("#notice")).to_contain_text("has ended")
+        table = list(csv.DictReader(io.StringIO(download(page, "#csv")[1])))
+        assert {row["recording"] for row in table} == {"case.mp4"}
+        assert max(float(row["end_s"]) for row in table) == pytest.approx(2, abs=0.1)
 
 
 def test_a_folder_of_frames_plays(page, tmp_path):
@@ -215,6 +288,23 @@ def test_a_folder_of_frames_plays(page, tmp_path):
         expect(page.locator("#progress")).to_have_text("Fully scanned")
         page.click("#play")
         until(page, f"{SHOWN} === 11 / 25")
+
+
+@pytest.mark.slow
+def test_an_rtsp_source_is_shown_without_its_password(page, tmp_path):
+    def is_published():
+        with suppress(av.FFmpegError), av.open(camera.rtsp, options={"rtsp_transport": "tcp"}):
+            return True
+
+    with ExitStack() as stack:
+        stack.callback((camera := live.Server(tmp_path)).kill)
+        sender = stack.enter_context(live.Sender(camera.rtsp, "rtsp"))
+        wait_until(is_published)
+        page.goto(stack.enter_context(serving(camera.rtsp, "-q", "where is the grasper")).address)
+        expect(page.locator("#answers .answer")).to_have_text(re.compile("left-"))
+        sender.mode = "silent"
+        expect(page.locator("#notice")).to_contain_text("No live picture")
+        assert live.PASSWORD not in page.content() + "".join(download(page, "#csv"))
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageColor
@@ -116,7 +117,7 @@ def test_each_recording_has_its_own_picture(archive):
 
 
 def test_finished_work_is_skipped_and_kept(engine, tmp_path):
-    first, second = (write_operation(tmp_path / name, 1) for name in ("1.mp4", "2.mp4"))
+    first, second = (write_operation(tmp_path / f"{number}.mp4", 1, start_s=number) for number in (1, 2))
     folder = tmp_path / "summary"
     assert summarize(engine, [first, tmp_path / "." / "1.mp4"], folder) == (1, 0, 0)
     assert summarize(engine, [second], folder) == (1, 0, 0)
@@ -127,14 +128,47 @@ def test_finished_work_is_skipped_and_kept(engine, tmp_path):
     assert summarize(engine, [first, second], folder) == (0, 1, 1)
     assert (folder / "intervals.csv").read_bytes() == table
 
-    write_operation(first, 2)
+    write_operation(first, 2)  # a second stick, with the same name
     assert summarize(engine, [first], folder) == (1, 0, 0)
-    assert [row["duration_s"] for row in rows(folder, "totals", "1.mp4", name="length")] == ["2.0"]
+    assert [row["duration_s"] for row in rows(folder, "totals", name="length")] == ["1.0", "2.0", "1.0"]
     with pytest.raises(VqlaError, match="another --rate"):
         summarize(engine, [first], folder, rate=2)
     with pytest.raises(VqlaError, match="another model"):
         summarize(Engine("robotic"), [first], folder)
     assert summarize(engine, [first], folder, rate=2, overwrite=True) == (1, 0, 0)
+
+
+def test_a_recording_is_known_by_its_content_and_every_file_is_accounted_for(engine, tmp_path):
+    (cases := tmp_path / "cases").mkdir()
+    write_operation(tmp_path / "a.ts", 1).rename(cases / "a.m2t")
+    write_operation(tmp_path / "b.mp4", 2).rename(cases / "no ending")
+    shutil.copy(cases / "a.m2t", cases / "copy.m2t")
+    (cases / "notes.txt").write_text("not a video")
+    folder = tmp_path / "summary"
+    assert summarize(engine, [cases], folder) == (2, 0, 0)
+    skipped = {Path(row["file"]).name: row["reason"] for row in rows(folder, "skipped")}
+    assert skipped == {"notes.txt": "holds no video", "copy.m2t": f"a copy of {cases / 'a.m2t'}"}
+    table = (folder / "totals.csv").read_bytes()
+    assert summarize(engine, [shutil.copytree(cases, tmp_path / "moved", copy_function=shutil.copy)], folder) == (
+        0,
+        2,
+        0,
+    )
+    assert (folder / "totals.csv").read_bytes() == table
+
+
+def test_a_file_that_was_copied_in_part_is_done_again_and_counts_once(engine, tmp_path):
+    whole = write_operation(path := tmp_path / "a.ts", 2).read_bytes()
+    for content in (whole[: len(whole) // 2], whole):
+        path.write_bytes(content)
+        assert summarize(engine, [path], tmp_path / "summary") == (1, 0, 0)
+    assert [row["duration_s"] for row in rows(tmp_path / "summary", "totals", name="length")] == ["2.0"]
+
+
+def test_a_chart_that_cannot_be_drawn_loses_no_row(engine, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("vqla.apps.summarize.summarizer.draw_chart", lambda *_: 1 / 0)
+    assert summarize(engine, [write_operation(tmp_path / "a.mp4", 1)], tmp_path / "summary") == (1, 0, 0)
+    assert spans(tmp_path / "summary", "a.mp4") and "chart cannot be drawn" in capsys.readouterr().err
 
 
 def test_other_files_in_the_output_folder_are_left_alone(engine, tmp_path):
@@ -152,7 +186,7 @@ def test_odd_names_and_odd_recordings(engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "=1+1.mp4", [drawn(0)[0]])
     write_video(tmp_path / "raw.h264", [drawn(number)[0] for number in range(30)])  # it states no length
-    shutil.copy("=1+1.mp4", os.fsdecode(b"caf\xe9.mp4"))
+    write_video(tmp_path / "b.mp4", [drawn(1)[0]]).rename(os.fsdecode(b"caf\xe9.mp4"))
     paths = [path.relative_to(tmp_path) for path in tmp_path.iterdir()]
     assert summarize(engine, paths, tmp_path / "out") == (3, 0, 0)
     assert {row["recording"] for row in rows(tmp_path / "out", "totals")} == {"'=1+1.mp4", "raw.h264", "caf\\udce9.mp4"}
@@ -161,7 +195,7 @@ def test_odd_names_and_odd_recordings(engine, tmp_path, monkeypatch):
 
 def test_an_interrupted_run_keeps_what_it_finished(operation, tmp_path):
     for number in range(40):
-        os.link(operation, tmp_path / f"{number}.mp4")
+        (tmp_path / f"{number}.mp4").write_bytes(operation.read_bytes() + b"\0\0\0\x09free" + bytes([number]))
     arguments = command("vqla", "summarize", tmp_path, "--model=drawings", "-o", tmp_path / "out")
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         finished = process.stderr.readline().partition(": ")[0]

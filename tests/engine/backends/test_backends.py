@@ -73,7 +73,9 @@ def test_with_its_questions_counted_a_graph_has_no_shapes_left_for_the_cpu(tmp_p
 def test_the_gpus_memory_layout_is_the_model_files(engine):
     slots = lay_out(engine.model.description, len(engine.questions))
     outputs = engine.session().infer(np.zeros(slots["picture"].shape, np.uint8))
-    for name, array in zip(engine.model.description.output_names, outputs, strict=True):
+    for name, array in zip(
+        engine.model.description.output_names, (it for it in outputs if it is not None), strict=True
+    ):
         assert (slots[name].shape, slots[name].dtype) == (array.shape, array.dtype)
         assert slots[name].end <= slots["questions"].offset
     ordered = list(slots.values())
@@ -90,7 +92,7 @@ def test_a_kept_compiled_model_gives_the_same_outputs_and_a_damaged_one_is_repla
 
     compiled = boxes()
     (kept,) = tmp_path.iterdir()
-    written, size = kept.stat().st_mtime_ns, kept.stat().st_size
-    assert np.array_equal(boxes(), compiled) and kept.stat().st_mtime_ns == written
+    written, size = kept.stat().st_ino, kept.stat().st_size
+    assert np.array_equal(boxes(), compiled) and kept.stat().st_ino == written
     kept.write_bytes(kept.read_bytes()[:-100])
     assert np.array_equal(boxes(), compiled) and kept.stat().st_size > size - 100

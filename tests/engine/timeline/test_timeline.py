@@ -69,6 +69,13 @@ def test_flicker_is_left_out_but_a_short_visit_is_not():
     assert lanes_of("-----c-----ccccc-cccicccc--------cccc------")["hook"] == [(2.75, 6.25, "cut"), (8.25, 9.25, "cut")]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tools_interval_begins_and_ends_with_a_frame_that_shows_it(seed):
+    letters = "".join(np.random.default_rng(seed).choice(list("c-"), 200))
+    intervals = lanes_of(letters)["hook"]
+    assert {letters[round(start / STEP)] + letters[round(end / STEP) - 1] for start, end, _ in intervals} == {"cc"}
+
+
 def test_a_first_frame_that_is_a_little_late_leaves_no_hole():
     assert lanes_of(" cccc")["hook"] == [(0, 1.25, "cut")]
     assert lanes_of(" " * 12 + "cccc")["unseen"] == [(0, 3, "no-frames")]
@@ -166,10 +173,10 @@ def test_presence_comes_from_the_best_question_that_can_tell_absence():
 
 
 def test_packed_results_come_back_as_the_same_lines():
-    lines = list(Packer(QUESTIONS).json_lines(piece_of("c-!0x"), [0, 1, 2]))
+    lines = list(Packer(QUESTIONS).json_lines(piece_of("c-!0x").rows, [0, 1, 2]))
     expected = [result_of(it).to_json(n, n * STEP) + "\n" for n, it in enumerate("c-!0x") if it != "!"]
     assert lines == expected
-    (line,) = Packer(QUESTIONS).json_lines(piece_of("c"), [2, 0])
+    (line,) = Packer(QUESTIONS).json_lines(piece_of("c").rows, [2, 0])
     assert [answer["answer"] for answer in json.loads(line)["answers"]] == ["opening", "left"]
 
 

@@ -20,7 +20,7 @@ from vqla.model.metadata import Description
 from vqla.model.reading import ResultReader
 from vqla.model.results import Outputs
 from vqla.video import VideoReader
-from vqla.video.blanking import Mask
+from vqla.video.blanking import Mask, Privacy
 
 IMAGE = CLIP.draw(80)[0]
 
@@ -84,7 +84,7 @@ def test_what_is_not_surgery_is_blanked_unless_it_is_asked_for(engine, tmp_path,
         return outputs._replace(signal=np.array([next(signals)])), roi
 
     session.run = with_signal
-    destinations = Destinations(tmp_path / "out.jsonl", tmp_path / "out.mp4", keep_not_surgery=keep)
+    destinations = Destinations(tmp_path / "out.jsonl", tmp_path / "out.mp4", privacy=Privacy(keep_not_surgery=keep))
     with VideoReader(write_video(tmp_path / "a.mp4", [IMAGE] * 16)) as reader:
         StreamPipeline(VideoSession(session), destinations).recording(reader)
     statuses = [line["status"] for line in read_jsonl(tmp_path / "out.jsonl")]

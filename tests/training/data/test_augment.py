@@ -9,7 +9,7 @@ from vqla_training.data.instance_masks import extent
 from vqla_training.data.labels import Topic, quadrant
 from vqla_training.data.scenes import Instance, Scene
 
-GEOMETRY = Augmentation(colour=0, paste=0, background=0, upside_down=0.5)
+GEOMETRY = Augmentation(colour=0, paste=0, background=0, overlay=0, upside_down=0.5)
 PHASE = Topic("phase", None)
 
 
@@ -76,5 +76,5 @@ def test_nothing_moves_where_locations_follow_another_rule():
     rng = np.random.default_rng(0)
     scene = ellipse_scene(rng, "hook", 0, False)
     scene.image[..., 1] = 100
-    changed = Augmenter(Augmentation(paste=1), [scene], movable=False)(scene, rng)
+    changed = Augmenter(Augmentation(paste=1, overlay=0), [scene], movable=False)(scene, rng)
     assert (changed.boxes == scene.boxes).all() and (changed.image != scene.image).any()

@@ -15,6 +15,7 @@ from vqla_training.data.formats.folder import video_named
 from vqla_training.data.questions import all_answers, trainable_questions
 from vqla_training.data.scenes import load_scenes
 from vqla_training.data.splits import folds
+from vqla_training.data.summary import check_images
 
 TOOLS = ["Hook", "SpecimenBag"]
 FRAMES = {
@@ -72,6 +73,18 @@ def write_yolo(root):
             write(beside(root, image, "labels", ".txt"), "".join(lines))
 
 
+def write_cvat(root):
+    images = "".join(
+        f'<image name="{image}" subset="{image.split("/")[0]}" width="200" height="100">\n'
+        + "".join(
+            f'<box label="{TOOLS[n]}" xtl="{a}" ytl="{b}" xbr="{c}" ybr="{d}"></box>\n' for n, a, b, c, d in boxes
+        )
+        + "</image>"
+        for image, boxes in FRAMES.items()
+    )
+    write(root / "annotations.xml", f"<annotations><version>1.1</version>{images}</annotations>")
+
+
 def write_masks(root, colours=(32, 64), names=("32", "64")):
     write(root / "classes.csv", f"value,tool\n{names[0]},{TOOLS[0]}\n{names[1]},{TOOLS[1]}\n")
     for image, boxes in FRAMES.items():
@@ -106,7 +119,7 @@ def rewrite(root, change):
             path.write_bytes(change(path.read_text()).encode())
 
 
-@pytest.mark.parametrize("layout", [write_voc, write_coco, write_yolo, write_masks, write_colour_masks])
+@pytest.mark.parametrize("layout", [write_voc, write_coco, write_cvat, write_yolo, write_masks, write_colour_masks])
 @pytest.mark.parametrize(
     "saved",
     [
@@ -129,6 +142,15 @@ def test_every_layout_gives_the_same_data(root, layout, saved):
         (write_coco, "20,\n    10,\n    40,", "60,\n    10,\n    -40,"),
         (write_yolo, "0 0.2 0.3 0.2 0.4", "0 0.1 0.1 0.3 0.2 0.2 0.5"),
         (write_yolo, "0 0.2 0.3 0.2 0.4", "0.0\t0,2\t0,3\t0,2\t0,4"),
+        (write_yolo, "0 0.2 0.3 0.2 0.4", "0 0.2 0.3 0.2 0.4 17"),
+        (write_coco, '"width": 200', '"width": null'),
+        (write_coco, '"v01_0001.png"', r'"..\\..\\label-studio\\media\\upload\\4\\v01_0001.png"'),
+        (write_cvat, 'xtl="100" ytl="40" xbr="180" ybr="90"', 'xtl="115" ytl="25" xbr="165" ybr="105" rotation="90"'),
+        (
+            write_cvat,
+            '<box label="Hook" xtl="20" ytl="10" xbr="60" ybr="50"></box>',
+            '<polygon label="Hook" points="20,10;60,30;40,50"/>',
+        ),
         (write_masks, "value,tool\n32,Hook\n64,", "Our classes\nValue;Tool\n32;Hook\n64;"),
     ],
 )
@@ -161,6 +183,73 @@ def test_a_fault_is_named_with_its_place(root, layout, old, new, cause):
         read_dataset(root)
 
 
+def test_yolo_reads_what_its_yaml_names_and_nothing_else(root):
+    write_yolo(root)
+    shutil.copytree(root / "val/images", root / "runs/detect")
+    (root / "runs/detect/v02_0001.png").rename(root / "runs/detect/batch.png")
+    write(root / "first.txt", "./train/images/v01_0001.png\n./train/images/v01_0002.png")
+    write(root / "data.yaml", f"train: first.txt\nval: /elsewhere/set/val\nnames: {TOOLS}\nkpt_shape: [1, 2]\n")
+    rewrite(root, lambda text: text.replace("0.2 0.4\n", "0.2 0.4 0.9 0.9\n"))
+    assert labels(shutil.copytree(root, root.with_name(f"{root.name} train") / "train/set")) == EXPECTED
+
+
+def test_each_yolo_export_has_its_own_classes(root):
+    for split, names in {"train": "hook\nbag", "val": "bag\nhook"}.items():
+        write(root / split / "obj.names", names)
+        write(next((root / split).rglob("*1.png")).with_suffix(".txt"), "0 .5 .5 .2 .2")
+    assert [name for *_, boxes in labels(root) for name, _ in boxes] == ["hook", "bag"]
+
+
+def test_cvats_attributes_are_kept(root):
+    write_coco(root)
+    attributes = '"attributes": {"Action": "Cut", "target": "__undefined__", "phase": "closing", "occluded": false},'
+    rewrite(root, lambda text: text.replace('"category_id": 1,', f'"category_id": 1, {attributes}'))
+    frame = read_dataset(root).frames[0]
+    assert (list(frame.objects[0].answers.values()), list(frame.scene.values())) == ([None, "cut", None], ["closing"])
+
+
+@pytest.mark.parametrize("content", ["", "{}", '{"images": [], "annotations": [], "categories": []}'])
+def test_an_empty_split_is_not_dropped_silently(root, content):
+    write_coco(root)
+    write(root / "annotations/instances_val2017.json", content)
+    with pytest.raises(VqlaError, match="split would be lost"):
+        read_dataset(root)
+
+
+def test_frames_of_one_name_keep_their_own_masks_and_labels(tmp_path):
+    videos = [f"v{number}" for number in range(12)]
+    for video in videos:
+        for folder in ("images", "masks"):
+            (tmp_path / folder / video).mkdir(parents=True)
+            Image.new("L", (20, 10)).save(tmp_path / folder / video / "0001.png")
+        write(tmp_path / f"labels/{video}/0001.txt", f"{video[1:]} .5 .5 .2 .2")
+    write(tmp_path / "classes.txt", "\n".join(videos))
+    assert {(frame.video, frame.objects[0].name) for frame in read_dataset(tmp_path).frames} == {
+        (it, it) for it in videos
+    }
+    rows = (f"train,images/{video}/0001.png,hook,1,1,5,5" for video in videos)
+    write(tmp_path / "objects.csv", "\n".join(["split,image,tool,x1,y1,x2,y2", *rows]))
+    assert [frame.mask.parent.name for frame in read_dataset(tmp_path).frames] == videos
+    (tmp_path / "masks/v0/0001.png").rename(tmp_path / "masks/0001.png")
+    with pytest.raises(VqlaError, match="several images have its name"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda path: Image.new("RGB", (300, 100)).save(path), "is 300x100, but its labels are for 200x100"),
+        (lambda path: Image.new("RGB", (100, 200)).save(path), "rotation"),
+        (lambda path: path.write_bytes(path.read_bytes()[:150]), "v02_0001.png"),
+    ],
+)
+def test_the_check_reads_every_image(root, fault, cause):
+    write_coco(root)
+    fault(root / "val/images/v02_0001.png")
+    with pytest.raises(VqlaError, match=cause):
+        check_images(read_dataset(root))
+
+
 def test_voc_lists_give_the_splits(root):
     write_voc(root)
     for name, text in {"trainval": "v02_0001\n", "test": "v01_0001\r\n", "hook_test": "v01_0002 -1\n"}.items():
@@ -175,6 +264,8 @@ def test_voc_lists_give_the_splits(root):
         ("CASE021/00001.jpg", "case021"),
         ("images/train/seq1_frame000.png", "seq1"),
         ("valid/images/op3_mp4-12_jpg.rf.0a1b2c.jpg", "op3_mp4"),
+        ("images/fd5c2eb2-v01_0001.jpg", "v01"),
+        ("20240102-op_0001.jpg", "20240102_op"),
         ("train2017/000000000139.jpg", None),
         ("val/frame_0001.png", None),
         ("IMG_20240102.jpg", None),

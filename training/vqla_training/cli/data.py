@@ -20,7 +20,7 @@ def main(argv: list[str] | None = None) -> None:
 def _summarise(args: argparse.Namespace) -> None:
     # Imported here so that --help is quick, and a missing extra is a one-line error.
     from vqla_training.data import check_dataset, read_labels
-    from vqla_training.data.summary import check_copies, describe, draw_samples
+    from vqla_training.data.summary import check_images, describe, draw_samples
 
     dataset = read_labels(args.data)
     if args.samples:
@@ -30,7 +30,7 @@ def _summarise(args: argparse.Namespace) -> None:
         check_output(args.samples, inputs, args.overwrite)
     print(describe(dataset), flush=True)
     check_dataset(dataset)
-    check_copies(dataset)
+    check_images(dataset)
     if args.samples:
         with atomic_path(args.samples) as scratch:
             draw_samples(dataset).save(scratch)

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from vqla.cli.running import ArgumentParser, run_command
-from vqla_training.evaluation.report import format_report
+from vqla_training.evaluation.report import format_comparison, format_report
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -14,6 +14,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder of labelled frames; see docs/data.md")
     parser.add_argument("--split", choices=("train", "val", "test"), help="default: test, or val if there is none")
     parser.add_argument("--train-data", type=Path, help="the set whose `train` gives the blind baseline, if not DATA")
+    parser.add_argument("--compare", metavar="MODEL", help="another model, to score beside it")
     parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     args = parser.parse_args(argv)
@@ -27,7 +28,10 @@ def _evaluate(args: argparse.Namespace) -> None:
 
     dataset = read_dataset(args.data)
     split = args.split or ("test" if dataset.split("test") else "val")
-    report = evaluate(
-        open_model(args.model, args.backend), dataset, split, args.train_data and read_dataset(args.train_data)
-    )
-    print(json.dumps(report, indent=2) if args.json else format_report(report))
+    trained_on = args.train_data and read_dataset(args.train_data)
+    models = filter(None, (args.model, args.compare))
+    reports = {name: evaluate(open_model(name, args.backend), dataset, split, trained_on) for name in models}
+    if args.json:
+        print(json.dumps(reports if args.compare else reports[args.model], indent=2))
+    else:
+        print(format_comparison(reports) if args.compare else format_report(reports[args.model]))

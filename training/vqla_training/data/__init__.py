@@ -4,6 +4,7 @@ from pathlib import Path
 
 from vqla.errors import VqlaError
 from vqla_training.data.formats.coco import read_coco
+from vqla_training.data.formats.cvat import read_cvat
 from vqla_training.data.formats.endovis import read_endovis
 from vqla_training.data.formats.masks import read_masks
 from vqla_training.data.formats.objects_csv import read_objects_csv
@@ -13,7 +14,7 @@ from vqla_training.data.labels import Dataset
 from vqla_training.data.splits import check_splits
 
 # Each gives None for a path that is not in its format. Those that say more about a frame come first.
-READERS = (read_endovis, read_objects_csv, read_coco, read_voc, read_yolo, read_masks)
+READERS = (read_endovis, read_objects_csv, read_coco, read_cvat, read_voc, read_yolo, read_masks)
 
 
 def read_dataset(path: Path) -> Dataset:
@@ -28,7 +29,7 @@ def read_labels(path: Path) -> Dataset:
     for reader in READERS:
         if dataset := reader(path):
             return dataset
-    raise VqlaError(f"{path}: has no objects.csv, nor EndoVis, COCO, VOC, YOLO or mask labels; see docs/data.md")
+    raise VqlaError(f"{path}: has no objects.csv, nor EndoVis, COCO, CVAT, VOC, YOLO or mask labels; see docs/data.md")
 
 
 def check_dataset(dataset: Dataset) -> None:

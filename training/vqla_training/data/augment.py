@@ -29,7 +29,7 @@ class Augmentation(BaseModel, frozen=True, extra="forbid"):
     upside_down: float = 0.2
     paste: float = 0.6  # instruments from another frame; each further one is half as likely
     background: float = 0.1  # a tool-free crop of another frame
-    overlay: float = 0.0  # status bars, panels, insets and text
+    overlay: float = 0.1  # status bars, panels, insets and text
     scope: float = 0.0  # a round field of view
     colour: float = 1.0  # strength; 0 is off
 

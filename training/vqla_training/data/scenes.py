@@ -14,6 +14,7 @@ from vqla.imaging.frames import PackedFrame, frame_from_array
 from vqla.imaging.images import read_image
 from vqla.imaging.preprocessing import InputSpec, preprocess
 from vqla.model.metadata import UNKNOWN_TOOL, YES, Question
+from vqla_training.data.image_checks import check_stated_size
 from vqla_training.data.instance_masks import extent, read_instance_mask, tip_of
 from vqla_training.data.labels import Coverage, LabelledFrame, Role, Topic, quadrant
 from vqla_training.data.questions import tool_list
@@ -99,10 +100,7 @@ class Scene:
 def read_frame(labels: LabelledFrame) -> PackedFrame:
     frame = read_image(labels.image)
     height, width = frame.planes[0].shape[:2]
-    if labels.size not in (None, (width, height)):
-        raise VqlaError(
-            f"{labels.image}: is {width}x{height}, but its labels are for {labels.size}; use the labelled frames"
-        )
+    check_stated_size(labels, (width, height))
     return frame
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vqla._util.text import aligned
+from vqla._util.threads import map_ahead, usable_cores
 from vqla.errors import VqlaError
 from vqla.imaging.colours import Colour, tool_colours
 from vqla_training.data.labels import SPLITS, Dataset, LabelledFrame
@@ -47,7 +48,10 @@ def _counted(frame: LabelledFrame) -> list[tuple[str, str]]:
     return [*(("boxes", item.name) for item in frame.objects), *answers]
 
 
-def check_copies(dataset: Dataset) -> None:
+def check_images(dataset: Dataset) -> None:
+    """Each is read as training would, so that no fault waits until then."""
+    for _ in map_ahead(read_frame, dataset.frames, usable_cores()):
+        pass
     firsts: dict[bytes, LabelledFrame] = {}
     for frame in dataset.frames:
         first = firsts.setdefault(hashlib.sha256(frame.image.read_bytes()).digest(), frame)

@@ -1,5 +1,6 @@
 """Lays out `scoring.evaluate`'s scores as tables."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from vqla._util.text import aligned
@@ -21,6 +22,7 @@ def format_report(report: dict[str, Any]) -> str:
         f"{report['frames']} `{report['split']}` frames. "
         + ("The blind baseline is in brackets." if report["blind"] else "No blind baseline: add --train-data.")
     ]
+    parts += _cautions(report)
     for mode in ("forced", "delivered"):
         rows = [[mode, "count", *COLUMNS.values(), *EXTRAS[mode].values()]]
         for kind, group in report["model"].items():
@@ -39,6 +41,40 @@ def format_report(report: dict[str, Any]) -> str:
     if others := {status: count for status, count in report["statuses"].items() if status != "ok"}:
         parts.append("Frames with no answers: " + ", ".join(f"{count} {status}" for status, count in others.items()))
     return "\n\n".join(parts)
+
+
+def format_comparison(reports: dict[str, dict[str, Any]]) -> str:
+    """The delivered scores of several models, side by side."""
+    columns = [dict(_headline_scores(report["model"])) for report in reports.values()]
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows = [[name, *(f"{it[name]:.3f}" if name in it else "-" for it in columns)] for name in names]
+    cautions = [f"{name}: {text}" for name, report in reports.items() for text in _cautions(report)]
+    return "\n\n".join([*cautions, aligned([["delivered", *reports], *rows])])
+
+
+def _headline_scores(scores: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    for kind, group in scores.items():
+        for name, own in {kind: group, **{f"{kind}, {tool}": it for tool, it in group["tools"].items()}}.items():
+            values = (own.get("delivered") or {}) | own
+            titles = {"accuracy": "accuracy", "miou": "mIoU", "f1": "F1, any name", "named_f1": "named F1"}
+            yield from (
+                (f"{name}: {title}", values[key]) for key, title in titles.items() if values.get(key) is not None
+            )
+
+
+def _cautions(report: dict[str, Any]) -> list[str]:
+    def some(items: list[str]) -> str:
+        return ", ".join(items[:6]) + (f" and {len(items) - 6} more" if items[6:] else "")
+
+    cautions = []
+    if seen := report["already_seen"]:
+        cautions.append(
+            f"It, or the model that it started from, trained on videos named {some(seen)}. "
+            "If these are the same, its scores are too high."
+        )
+    if untrained := report["untrained"]:
+        cautions.append(f"Labels that it was not trained on count as misses: {some(untrained)}")
+    return cautions
 
 
 def _detection_table(scores: dict[str, Any], told: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +16,16 @@ from vqla import Engine, VqlaError
 from vqla.backends import is_checkpoint
 from vqla.imaging.preprocessing import InputSpec
 from vqla.model.instruments import SCORE, Instrument
-from vqla.model.metadata import FIRST_CLASS_COLUMN, Description, Question
+from vqla.model.metadata import FIRST_CLASS_COLUMN, NOT_VISIBLE, Description, Question
 from vqla.model.reading import ResultReader
 from vqla.model.results import Outputs, check_finite, choose_answers
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.corruptions import corrupt
 from vqla_training.data.labels import Dataset, LabelledFrame, plain_name
+from vqla_training.data.provenance import already_seen
+from vqla_training.data.questions import trainable_questions
 from vqla_training.data.scenes import Scene, load_scenes
+from vqla_training.data.synonyms import with_names_of
 from vqla_training.evaluation.detection import candidates, score_detections
 from vqla_training.evaluation.metrics import Reply, Truth, blind_replies, score
 from vqla_training.evaluation.phase import filtered, phase_sequences
@@ -82,12 +86,14 @@ def score_outputs(
     scenes: Sequence[Scene],
     truth: Truth,
     in_use: Sequence[Sequence[str] | None] | None = None,
+    untrained: Sequence[Question] = (),
 ) -> dict[str, Any]:
-    """`in_use` tells the model which tools each scene may hold."""
+    """`in_use` tells the model which tools each scene may hold. `truth` ends with the `untrained`, which it misses."""
     reader_for = cache(partial(ResultReader, description, description.questions))
     readers = [reader_for(tools and tuple(tools)) for tools in in_use or [None] * len(scenes)]
     replies = [replies_of(each, description, reader) for each, reader in zip(outputs, readers, strict=True)]
-    report = score(description.questions, truth, replies)
+    misses = [Reply(NOT_VISIBLE, np.zeros(4), question.absent) for question in untrained]
+    report = score([*description.questions, *untrained], truth, [own + misses for own in replies])
     if description.detector:
         found = [
             candidates(reader.instruments, each.detections if reader.status(each) == "ok" else None)
@@ -140,19 +146,31 @@ def score_blind(description: Description, scenes: Sequence[Scene], dataset: Data
 
 def evaluate(model: OpenModel, dataset: Dataset, split: str, trained_on: Dataset | None = None) -> dict[str, Any]:
     """A model's scores beside the blind baseline's."""
-    description, frames = model.description, dataset.required_split(split)
+    description, dataset = model.description, with_names_of(dataset, model.description)
+    frames, topics = dataset.required_split(split), {(it.kind, it.subject) for it in description.questions}
+    labelled = trainable_questions(replace(dataset, frames=[replace(frame, split="train") for frame in frames]))
+    kinds = {kind for kind, _ in topics}  # the papers' models are not asked about presence
+    untrained = [
+        it
+        for it in labelled
+        if (it.kind, it.subject) not in topics and (it.kind in kinds or it.kind not in ("presence", "tools"))
+    ]
     scenes = load_scenes(frames, description.input_spec)
-    truth, outputs = _answered(model, scenes, dataset)
+    _, outputs = _answered(model, scenes, dataset)
+    asked = replace(description, questions=(*description.questions, *untrained))
+    truth = truth_of(scenes, asked.questions, dataset)
     report = {
         "split": split,
         "frames": len(scenes),
         "statuses": Counter(map(ResultReader(description, description.questions).status, outputs)),
-        "model": score_outputs(description, outputs, scenes, truth),
-        "blind": score_blind(description, scenes, dataset, trained_on or dataset),
+        "model": score_outputs(description, outputs, scenes, truth, untrained=untrained),
+        "untrained": [question.text for question in untrained],
+        "already_seen": already_seen(frames, description.trained_on),
+        "blind": score_blind(asked, scenes, dataset, trained_on or dataset),
     }
     if description.detector and any(scene.indices("tool") for scene in scenes):
         in_use = _tools_in_use(frames, description.detector.tools)
-        report["told_tools"] = score_outputs(description, outputs, scenes, truth, in_use)["detection"]
+        report["told_tools"] = score_outputs(description, outputs, scenes, truth, in_use, untrained)["detection"]
     if description.workflow and any(frame.time_s is not None and frame.scene for frame in frames):
         beliefs, truths = filtered(description.workflow, phase_sequences(description, outputs, frames))
         report["phase_in_order"] = float(truths[np.arange(len(truths)), beliefs.argmax(axis=1)].mean())

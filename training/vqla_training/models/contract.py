@@ -51,14 +51,15 @@ class Prediction(NamedTuple):
     details: Any = None  # whatever else the model's own loss needs
     surgery: Tensor | None = None  # logits [B], from a model that can tell surgery from other images
     detections: Tensor | None = None  # [B, DETECTIONS, columns], outside training, if the task has a detector
+    overlay: Tensor | None = None  # logits [B, h / 16, w / 16] of panels and insets, likewise
 
 
 class Model(nn.Module, ABC):
-    """Built as `Model(config, syllabus, pretrained)`. It does a question's own work once, and a frame's once."""
+    """Built as `Model(config, task, pretrained)`. It does a question's own work once, and a frame's once."""
 
     pretrained_modules: ClassVar[tuple[str, ...]]
     heavy_modules: ClassVar[tuple[str, ...]]  # the submodules that do most of the work, and run in INT8 or FP16
-    post_fit_modules: ClassVar[tuple[str, ...]] = ()  # fitted to one run's final weights, so never reused
+    post_fit_modules: ClassVar[tuple[str, ...]] = ()  # fitted to one run's final weights, after its last epoch
     takes_pairs: ClassVar[bool] = False  # `answer` also takes other questions for each frame, as [B, Q, E]
     lists_instruments: ClassVar[bool] = False
     config: Any

@@ -20,7 +20,7 @@ class TrainingWrapper(nn.Module):
 
     def __init__(self, model: Model, description: Description, tokens: Sequence[Sequence[int]]) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.screens = model, description.screens
         trained = [[answer in question.answers for answer in description.answers] for question in description.questions]
         self.allowed = nn.Buffer(torch.where(torch.tensor(trained), 0.0, FORBIDDEN), persistent=False)
         self.tokens = nn.Buffer(torch.tensor(tokens), persistent=False)
@@ -67,4 +67,6 @@ class InferenceWrapper(nn.Module):
         image_features = model.encode_image(self.wrapper.normalise(image)) if features is None else features[None]
         prediction = model.answer(image_features, encoded, allowed)
         outputs = prediction.logits[0].softmax(-1), prediction.boxes[0].clamp(0, 1), signal(image, prediction.surgery)
-        return outputs if prediction.detections is None else (*outputs, prediction.detections[0])
+        listed = () if prediction.detections is None else (prediction.detections[0],)
+        screened = (prediction.overlay[0].sigmoid(),) if self.wrapper.screens and prediction.overlay is not None else ()
+        return *outputs, *listed, *screened

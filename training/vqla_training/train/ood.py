@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vqla.imaging.drawings import Clip
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.appearance import change_appearance
 from vqla_training.data.augment import Augmentation, Augmenter
@@ -38,11 +40,18 @@ class OodFit:
         settings = Augmentation(colour=0, paste=0.2, background=0.3, overlay=0.15, scope=0.2)
         augmenters, of_views = [Augmenter(settings, scenes) for scenes in surgery], Augmenter(settings)
 
+        clip = Clip()
+
         def inside(number: int) -> np.ndarray:
             scenes, augment = surgery[number % len(surgery)], augmenters[number % len(surgery)]
             return change_appearance(
                 augment(scenes[int(rng.integers(len(scenes)))], rng).image, rng.uniform(0.3, 1.8), rng
             )
+
+        def drawing(number: int) -> np.ndarray:
+            """The demo's clips show nobody, and written video of them is judged by a bundled model."""
+            image = cv2.resize(clip.draw(11 * number)[0], (spec.width, spec.height))
+            return change_appearance(of_views(Scene.empty(image), rng).image, rng.uniform(0, 0.5), rng)
 
         def outside(_: int) -> np.ndarray:
             scene = Scene.empty(not_surgery(photographs, (spec.width, spec.height), rng))
@@ -51,7 +60,12 @@ class OodFit:
         groups = [[view for view in views if view.is_inside == wanted] for wanted in (True, False)]
         drawn = [group[number % len(group)] for group in groups if group for number in range(VIEW_IMAGES)]
         real = (change_appearance(of_views(Scene.empty(it.image), rng).image, rng.uniform(0, 1), rng) for it in drawn)
-        sources = [map(inside, range(IMAGES)), map(outside, range(IMAGES)), real]
+        sources = [
+            map(inside, range(IMAGES - IMAGES // 50)),
+            map(drawing, range(IMAGES // 50)),
+            map(outside, range(IMAGES)),
+            real,
+        ]
         self._maps = torch.cat([batch for images in sources for batch in self._features(images)])
         self._is_surgery = torch.tensor([1.0] * IMAGES + [0.0] * IMAGES + [view.is_inside for view in drawn])
         self._videos = [None] * 2 * IMAGES + [view.video for view in drawn]

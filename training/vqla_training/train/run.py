@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,21 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 from tqdm import tqdm
 
+from vqla._util.files import sole_writer
 from vqla.errors import VqlaError
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.labels import Dataset
 from vqla_training.data.merging import merge, with_more_val
 from vqla_training.data.not_surgery import read_photographs
+from vqla_training.data.provenance import mark_of
 from vqla_training.data.questions import detector_for, trainable_questions
 from vqla_training.data.views import read_views
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.feature_cache import FeatureCache, weights_hash
 from vqla_training.models.tokens import tokenize
+from vqla_training.train.fine_tuning import in_terms_of, with_classes_of, with_those_of
 from vqla_training.train.ood import OodFit
-from vqla_training.train.post_fit import calibrated, for_surgery, with_workflow
+from vqla_training.train.post_fit import calibrated, finds_overlays, for_surgery, with_workflow
 from vqla_training.train.run_folder import RunFolder, Start, frames_hash, run_identity
 from vqla_training.train.settings import Settings
 from vqla_training.train.trainer import Trainer
@@ -45,12 +49,11 @@ class Resources:
     first_stage: Path | None = None  # its checkpoint, if that is already trained
 
 
-def _sized_like(start_from: str, settings: Settings) -> Settings:
+def _sized_like(source: Checkpoint, start_from: str, settings: Settings) -> Settings:
     """Weights fit only the sizes that they were trained at, so those replace the preset's."""
-    source = Checkpoint.load(start_from)
     if (architecture := source.description.architecture) != settings.model:
         raise VqlaError(f"{start_from}: is a {architecture}, not a {settings.model}; add --model {architecture}")
-    return settings.changed({"config": source.model.config.uncalibrated().model_dump() | settings.config})
+    return settings.changed({"config": source.model.config.model_dump() | settings.config})
 
 
 def train(
@@ -63,17 +66,32 @@ def train(
     """Train a model, leaving the chosen epoch's checkpoint in `folder`."""
     accelerator = Accelerator(mixed_precision=settings.precision)
     folder.check(start)
+    with sole_writer(folder.path) if accelerator.is_main_process else nullcontext():
+        _train(accelerator, data, settings, folder, start, resources)
+
+
+def _train(
+    accelerator: Accelerator,
+    data: Dataset | Sequence[Dataset],
+    settings: Settings,
+    folder: RunFolder,
+    start: Start,
+    resources: Resources,
+) -> None:
     resources = replace(resources, features=resources.features or folder.features)
     if resources.not_surgery and not ARCHITECTURES[settings.model].model.post_fit_modules:
         raise VqlaError(f"{settings.model} cannot learn not-surgery; leave out --not-surgery")
     if resources.views and not resources.not_surgery:
         raise VqlaError("a few real views are too little to learn not-surgery from; add --not-surgery")
     photographs = read_photographs(resources.not_surgery) if resources.not_surgery else []
-    if resources.start_from:
-        settings = _sized_like(resources.start_from, settings)
+    source = Checkpoint.load(resources.start_from) if resources.start_from else None
+    if source:
+        settings = _sized_like(source, str(resources.start_from), settings)
     dataset = merge(
         with_more_val([data] if isinstance(data, Dataset) else data, settings.val_share), settings.surgeries
     )
+    if source and settings.protocol != "paper":
+        dataset = in_terms_of(dataset, source.description)
     if settings.train_on_val:
         dataset = dataset.with_val_in_train()
     if (earlier := settings.first_stage()) and not resources.first_stage:
@@ -82,7 +100,7 @@ def train(
         train(data, earlier, stage, start, replace(resources, start_from=None))
         resources = replace(resources, first_stage=stage.checkpoint)
 
-    run = _Run(accelerator, dataset, settings, folder, start, resources, photographs)
+    run = _Run(accelerator, dataset, settings, folder, start, resources, photographs, source)
     run.go_through_epochs()
     if accelerator.is_main_process and run.trainer.model.post_fit_modules:
         run.post_fit(dataset, settings, photographs)
@@ -103,6 +121,7 @@ class _Run:
         start: Start,
         resources: Resources,
         photographs: Sequence[np.ndarray],
+        source: Checkpoint | None,
     ) -> None:
         self._accelerator, self._epochs, self._folder = accelerator, settings.epochs, folder
         self._held_out_epochs = settings.held_out_epochs
@@ -110,6 +129,10 @@ class _Run:
         trained_on = dataset.with_val_in_train() if settings.held_out_share < 1 else dataset
         questions = trainable_questions(trained_on, as_in_papers := settings.protocol == "paper")
         detector = None if as_in_papers else detector_for(questions, trained_on)
+        inherited = source.description if source and not as_in_papers else None
+        if inherited:
+            questions = with_those_of(inherited, questions)
+            detector = with_classes_of(inherited, detector, questions)
         text = tokenize([question.text for question in questions], resources.tokenizer)
         self._identity = run_identity(settings, dataset, text, accelerator.num_processes) | {
             "first stage": first_stage and weights_hash(first_stage),
@@ -122,17 +145,36 @@ class _Run:
         checkpoint = Checkpoint.untrained(
             settings.model, settings.architecture_config(), questions, text, is_fresh, detector
         )
-        checkpoint = replace(checkpoint, description=replace(checkpoint.description, credits=settings.credits))
+        marks = {*map(mark_of, trained_on.split("train")), *(source.description.trained_on if source else ())}
+        credits = " ".join(
+            dict.fromkeys(filter(None, [source.description.credits if source else "", settings.credits]))
+        )
+        checkpoint = checkpoint.described(credits=credits, trained_on=tuple(sorted(marks)))
+        if inherited and all(it in questions for it in inherited.questions if it.kind == "phase"):
+            checkpoint = checkpoint.described(workflow=inherited.workflow)
+        if inherited and (keeps_ood := checkpoint.model.post_fit_modules) and not photographs:
+            # The test for `not-surgery` reads the backbone, so neither may change.
+            checkpoint = checkpoint.described(screens=inherited.screens and bool(detector))
+            for name in (*checkpoint.model.pretrained_modules, *keeps_ood):
+                checkpoint.model.get_submodule(name).requires_grad_(False)
         if state is not None:
             checkpoint.model.load_state_dict(state["model"])
-        elif resources.start_from:
-            checkpoint.start_from(Checkpoint.load(resources.start_from))
+        elif source:
+            checkpoint.start_from(source)
         if first_stage:
             checkpoint.model.take_first_stage(first_stage)
 
         features = FeatureCache.of(resources.features, checkpoint.training_wrapper().to(accelerator.device))
         self.trainer = Trainer(
-            accelerator, checkpoint, dataset, settings, resources.workers, features, resources.backgrounds, photographs
+            accelerator,
+            checkpoint,
+            dataset,
+            settings,
+            resources.workers,
+            features,
+            resources.backgrounds,
+            photographs,
+            source if inherited else None,
         )
         self.validation = Validation(
             dataset, checkpoint.description, not as_in_papers and settings.held_out_share == 1, features
@@ -158,7 +200,7 @@ class _Run:
                 loss = self.trainer.run_epoch(epoch, progress)
                 if accelerator.is_main_process:
                     entry = {"epoch": epoch + 1, "loss": loss}
-                    entry |= self.validation.score_epoch(self.trainer.averaged, self._history, self._is_scored(epoch))
+                    entry |= self.validation.score_epoch(self.trainer.result(), self._history, self._is_scored(epoch))
                     self._record(entry | {"seconds": round(time.perf_counter() - started, 2)})
                     validation_score = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
                     progress.write(f"epoch {epoch + 1}/{self._epochs}: loss {loss:.3f}{validation_score}")
@@ -175,6 +217,8 @@ class _Run:
             scenes = self.trainer.scenes.scenes
             kinds = [[it for it in scenes if it.coverage.surgery == surgery] for surgery in settings.surgeries or [""]]
             OodFit(final, list(filter(None, [*kinds, self.trainer.backgrounds])), photographs, self._views).fit()
+            if final.description.detector and settings.augment and settings.augmentation.overlay:
+                final = final.described(screens=finds_overlays(final, scenes, photographs))
         held_out = Checkpoint.load(folder.held_out) if folder.held_out.exists() else final
         if not settings.surgeries:
             final = with_workflow(final, dataset)
@@ -194,10 +238,9 @@ class _Run:
         self._publish()
 
     def _publish(self) -> None:
-        last, averaged = self._history[-1], self.trainer.averaged
+        last, averaged = self._history[-1], self.trainer.result()
         if last["chosen"]:
-            described = replace(averaged.description, scores={"val": last["val"]} if last["val"] else {})
-            replace(averaged, description=described).save(self._folder.checkpoint)
+            averaged.described(scores={"val": last["val"]} if last["val"] else {}).save(self._folder.checkpoint)
         if last["epoch"] == self._held_out_epochs < self._epochs:
             averaged.save(self._folder.held_out)
         self._folder.save_log(self._history)

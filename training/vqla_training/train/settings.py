@@ -31,6 +31,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     weight_decay: NonNegativeFloat = 0.05
     largest_gradient: PositiveFloat = 10.0  # its norm is clipped to this
     averaged_share: NonNegativeFloat = 0.12  # the saved weights are an EMA over about this share of the steps
+    retention: float = Field(default=0.4, ge=0, lt=1)  # with --start-from, the share of its weights that stays
     seed: NonNegativeInt = 0
     precision: Literal["no", "bf16", "fp16"] = "no"  # Accelerate's mixed precision
     credits: str = ""

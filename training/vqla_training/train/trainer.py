@@ -44,7 +44,10 @@ class Trainer:
         features: FeatureCache | None,
         backgrounds: Dataset | None,
         photographs: Sequence[np.ndarray],
+        source: Checkpoint | None = None,
     ) -> None:
+        """`source` is the model as fine-tuning found it."""
+        self._source = source
         self.accelerator, self.settings, self.workers = accelerator, settings, workers
         _keep_freed_memory()
         self._photographs, self._train_count = photographs, len(dataset.split("train"))
@@ -95,6 +98,9 @@ class Trainer:
             collate_fn=self.scenes.collate,
         )
         self.objective.train()
+        for layer in self.model.modules() if self._source else ():
+            if isinstance(layer, torch.nn.BatchNorm2d):  # a few frames' statistics would not fit all others
+                layer.eval()
         total = torch.zeros((), device=accelerator.device)
         for step, batch in enumerate(loader, epoch * self.steps_per_epoch):
             total += self._step(step, send_to_device(batch, accelerator.device))
@@ -103,6 +109,18 @@ class Trainer:
         if not math.isfinite(loss):
             raise VqlaError(f"the loss became {loss} in epoch {epoch + 1}; train again with a lower learning rate")
         return loss
+
+    def result(self) -> Checkpoint:
+        """The EMA. After fine-tuning it is blended with the first weights, which keeps what they knew (WiSE-FT)."""
+        if not self._source:
+            return self.averaged
+        blended = self.averaged.with_config({})
+        kept = self.averaged.with_config({})
+        kept.start_from(self._source)
+        with torch.no_grad():
+            for weight, first in zip(blended.model.parameters(), kept.model.parameters(), strict=True):
+                weight.lerp_(first, self.settings.retention)
+        return blended
 
     def _scenes_of(self, epoch: int) -> TrainingScenes:
         is_held_out = epoch < self.settings.held_out_epochs

@@ -11,9 +11,8 @@ from vqla.apps.igtl import messages
 from vqla.apps.igtl.peer import LAST_WORDS_S, Peer
 from vqla.engine import Session
 from vqla.errors import VqlaError
-from vqla.imaging.frames import TimedFrame
+from vqla.imaging.frames import Stereo, TimedFrame
 from vqla.tracking.handover import Answered, Handover
-from vqla.tracking.video_session import Stereo
 
 QUIET_S = 1.0  # an image that has not come for this long has stopped
 MAX_REPORTS = 32  # different complaints about one peer that are logged

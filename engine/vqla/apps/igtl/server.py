@@ -50,6 +50,7 @@ class Server:
                 self._start(self._follow, source, partial(self._answer, for_viewers=True))
                 self._accept(listener, self._show)
             elif source:
+                logger.info("Answers go back to that server. PlusServer discards them; with it, add --port for Slicer.")
                 self._follow(source, self._answer)
             elif listener:
                 self._accept(listener, self._answer)

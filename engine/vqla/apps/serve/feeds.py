@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 
 from vqla._util.threads import LatestSlot
-from vqla.apps.serve.frame_message import frame_message
+from vqla.apps.serve.frame_message import fields_of, frame_message
 from vqla.apps.serve.live import Live
 from vqla.apps.serve.recording import Recording, frames_from
 from vqla.errors import VqlaError
 from vqla.tracking.handover import Answered
-from vqla.tracking.video_session import VideoSession
+from vqla.tracking.steady_borders import SteadyBorders
+from vqla.tracking.video_session import VideoSession, one_eye
 from vqla.video.recorded.base import Reader
 
 Send = Callable[[bytes], Awaitable[None]]
@@ -37,14 +38,27 @@ class Playback:
         self._thread.shutdown(wait=False)
 
     def _messages(self, epoch: int, time_s: float, every_s: float | None) -> Generator[bytes, None, None]:
-        recording, start_s = self.recording, self.recording.journal.start_s
+        video, recording, start_s = self._video, self.recording, self.recording.journal.start_s
         self._reader = self._reader or recording.open_reader()
         self._video.reset()
         try:
             for frame, frame_s in frames_from(self._reader, start_s + time_s, every_s):
                 recording.playhead_s = frame_s
-                result = self._video.answer(frame, frame_s)
-                yield frame_message(frame, result, epoch=epoch, time_s=round(frame_s - start_s, 6))
+                # A frame's own answer is the scan's, however it was reached. The steady one is for playing.
+                eye, roi = one_eye(frame, video.stereo), recording.journal.roi_at(frame_s)
+                height, width = eye.planes[0].shape[:2]
+                if roi and roi.right <= width and roi.bottom <= height:
+                    inference = video.session.run(eye, roi)
+                else:
+                    inference = video.session.run(eye, SteadyBorders().after(eye, frame_s, cut=True).roi)
+                steady = fields_of(video.answer(frame, frame_s, inference)) if video.smooth else None
+                yield frame_message(
+                    frame,
+                    video.session.result(*inference),
+                    steady=steady,
+                    epoch=epoch,
+                    time_s=round(frame_s - start_s, 6),
+                )
         except Exception:
             self._close_reader()  # the next seek starts afresh
             raise

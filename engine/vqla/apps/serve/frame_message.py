@@ -21,10 +21,14 @@ JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 88)
 def frame_message(frame: HostFrame, result: Result, **fields: Any) -> bytes:
     """The length of a JSON header, the header, and a JPEG."""
     height, width = frame.planes[0].shape[:2]
-    answers = [{"answer": it.answer, "confidence": it.confidence, "box_xyxy": it.box_xyxy} for it in result.answers]
-    header = {"type": "frame", "width": width, "height": height, "status": result.status, "answers": answers}
-    text = json.dumps(header | {"tools": result.tools} | fields, default=vars).encode()
+    header = {"type": "frame", "width": width, "height": height}
+    text = json.dumps(header | fields_of(result) | fields, default=vars).encode()
     return b"".join([struct.pack(">I", len(text)), text, jpeg_of(frame)])
+
+
+def fields_of(result: Result) -> dict[str, Any]:
+    answers = [{"answer": it.answer, "confidence": it.confidence, "box_xyxy": it.box_xyxy} for it in result.answers]
+    return {"status": result.status, "answers": answers, "tools": result.tools}
 
 
 def jpeg_of(frame: HostFrame) -> memoryview:

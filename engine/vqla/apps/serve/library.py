@@ -14,13 +14,15 @@ from vqla.apps.serve.recording import Recording
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.imaging.colours import tool_colours
+from vqla.imaging.frames import Stereo
 from vqla.model.captions import CONFIDENT
 from vqla.model.matching import match_question, match_tools
 from vqla.timeline import legend
-from vqla.timeline.lanes import tools_of
-from vqla.tracking.video_session import Stereo, VideoSession
-from vqla.video import FolderReader, LiveSource, VideoReader, open_source
-from vqla.video.recorded.base import Reader, recordings_in
+from vqla.timeline.lanes import STAGE_KINDS, tools_of
+from vqla.tracking.video_session import VideoSession
+from vqla.video import FolderReader, LiveSource, open_source
+from vqla.video.recorded.base import Reader
+from vqla.video.recorded.files import contents_of, open_recording
 from vqla.video.sources import is_stored, source_path
 
 
@@ -32,7 +34,9 @@ class Library:
         smooth: bool,
         stereo: Stereo | None,
         tools: Sequence[str] | None = None,
+        track: int | None = None,
     ) -> None:
+        self.track = track
         self._tools = tools and match_tools(tools, engine.model.description)
         self.engine, self._smooth, self._stereo = engine, smooth, stereo
         self._asked = [match_question(text, engine.questions) for text in asked]
@@ -44,15 +48,16 @@ class Library:
 
     def add(self, text: str, realtime: bool) -> None:
         """A source that is named is opened now, so that a mistake is told at the command line and the page is quick."""
-        if Path(text).is_dir() and (found := recordings_in(Path(text))):
+        if Path(text).is_dir() and (found := contents_of(Path(text)).recordings):
             self._entries += [(str(path.relative_to(text)), str(path.absolute())) for path in found]
             return
         # A recording that is sent through a pipe is paced too.
-        source = open_source(text, realtime=realtime or not is_stored(text))
+        source = open_source(text, realtime=realtime or not is_stored(text), track=self.track)
         if isinstance(source, LiveSource):
-            self._opened[len(self._entries)] = live = Live(source, self.new_video())
+            name = Path(text).name if source_path(text) and text != "-" else source.name
+            self._opened[len(self._entries)] = live = Live(source, self.new_video(stereo=source.stated_stereo()), name)
             self._closing.callback(live.close)
-            self._entries.append((source.name, ""))
+            self._entries.append((name, ""))
         else:
             source.close()
             name = Path(text).resolve().name
@@ -69,7 +74,7 @@ class Library:
         with self._lock:
             if number not in self._opened:
                 name, path = self._entries[number]
-                self._opened[number] = Recording(name, partial(_open_stored, Path(path)), self.new_video)
+                self._opened[number] = Recording(name, partial(_open_stored, Path(path), self.track), self.new_video)
             return self._opened[number]
 
     def publish(self, source: Recording | Live) -> int:
@@ -82,14 +87,18 @@ class Library:
             raise ValueError("the model has no question of that number")
         return numbers
 
-    def new_video(self, smooth: bool = True) -> VideoSession:
+    def new_video(self, smooth: bool = True, stereo: Stereo | None = None) -> VideoSession:
         """Every question is answered, so that the timeline of one that is typed later is there at once."""
-        return VideoSession(self.engine.session(tools=self._tools), smooth=smooth and self._smooth, stereo=self._stereo)
+        return VideoSession(
+            self.engine.session(tools=self._tools), smooth=smooth and self._smooth, stereo=self._stereo or stereo
+        )
 
     def describe(self) -> dict[str, Any]:
         """What a page needs to know at its start."""
         questions = self.engine.questions
         colours = tool_colours(question.subject or question.kind for question in questions)
+        lanes = legend.answer_colours(questions)
+        actions = {action: legend.deeper(colour) for action, colour in lanes.get("state", {}).items()}
         unseen = {state: it._asdict() for state, it in legend.UNSEEN.items()}
         if detector := self.engine.model.description.detector:
             unseen["other-surgery"]["text"] = f"{detector.other_surgery_hint.capitalize()}."
@@ -97,8 +106,7 @@ class Library:
             "name": legend.model_name(self.engine.model),
             "questions": [vars(it) | {"colour": f"rgb{colours[it.subject or it.kind]}"} for it in questions],
             "tools": [tool._asdict() for tool in tools_of(questions)],
-            "colours": legend.answer_colours(questions),
-            "in_view": legend.IN_VIEW,
+            "colours": {kind: lanes[kind] for kind in STAGE_KINDS if kind in lanes} | {"state": actions},
             "unseen": unseen,
             "confident": CONFIDENT,
             "asked": self._asked,
@@ -106,5 +114,5 @@ class Library:
         }
 
 
-def _open_stored(path: Path, threads: int | None = None) -> Reader:
-    return FolderReader(path) if path.is_dir() else VideoReader(path, threads=threads)
+def _open_stored(path: Path, track: int | None, threads: int | None = None) -> Reader:
+    return FolderReader(path) if path.is_dir() else open_recording(path, threads=threads, track=track)

@@ -7,8 +7,10 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
+from vqla._util.files import VirtualFile
 from vqla.errors import VqlaError
-from vqla.video import VideoReader
+from vqla.video.recorded.base import Reader
+from vqla.video.recorded.files import open_recording
 
 BLOCK_BYTES = 1 << 20
 KEPT_BLOCKS = 24
@@ -24,10 +26,11 @@ class PickedFile:
         self.name, self.size, self._request = name, size, request
         self._waiting: dict[int, Future[bytes]] = {}
         self._closed = False
-        self.block = lru_cache(KEPT_BLOCKS)(self._fetch)
+        self._block = lru_cache(KEPT_BLOCKS)(self._fetch)
 
-    def open_reader(self, threads: int | None = None) -> VideoReader:
-        return VideoReader(io.BufferedReader(_Cursor(self)), threads=threads)
+    def open_reader(self, threads: int | None = None, track: int | None = None) -> Reader:
+        file = io.BufferedReader(VirtualFile(self.name, self.size, self._read_at))
+        return open_recording(file, threads=threads, track=track)
 
     def receive(self, reply: bytes) -> None:
         if waiting := self._waiting.pop(int.from_bytes(reply[:4]), None):
@@ -38,6 +41,10 @@ class PickedFile:
         while self._waiting:
             self._waiting.popitem()[1].set_result(b"")
 
+    def _read_at(self, offset: int, count: int) -> memoryview:
+        number, start = divmod(offset, BLOCK_BYTES)
+        return memoryview(self._block(number))[start : start + count]
+
     def _fetch(self, number: int) -> bytes:
         offset, key = number * BLOCK_BYTES, next(_ids)
         size = min(BLOCK_BYTES, self.size - offset)
@@ -47,32 +54,3 @@ class PickedFile:
             if wait([reply], PATIENCE_S).done and len(reply.result()) == size:
                 return reply.result()
         raise VqlaError(f"{self.name}: the browser can no longer read it, as it was moved or changed; open it again")
-
-
-class _Cursor(io.RawIOBase):
-    def __init__(self, file: PickedFile) -> None:
-        self.name, self._file, self._position = file.name, file, 0
-        self._failed = False
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._file.size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._failed or self._position >= self._file.size:
-            return 0
-        number, start = divmod(self._position, BLOCK_BYTES)
-        try:
-            part = memoryview(self._file.block(number))[start : start + len(buffer)]
-        except VqlaError:
-            self._failed = True  # FFmpeg may read on, and PyAV prints every error but the last
-            raise
-        buffer[: len(part)] = part
-        self._position += len(part)
-        return len(part)

@@ -26,8 +26,10 @@ class Recording:
     """It is scanned while any page shows it, and what is known is kept for the next."""
 
     def __init__(self, name: str, open_reader: Callable[..., Reader], new_video: Callable[..., VideoSession]) -> None:
-        self.open_reader, self._video = open_reader, new_video(smooth=False)
+        self.open_reader = open_reader
         with open_reader() as reader:
+            self._video = new_video(smooth=False, stereo=reader.stated_stereo())
+            self.stereo = self._video.stereo
             self.rate, start_s = float(reader.rate), reader.start_s
             step_s = sample_step(reader, SAMPLES_PER_SECOND)
             packer = Packer(self._video.session.questions, self._video.session.reader.description.workflow)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,11 @@ class Viewer:
         if isinstance(what, int):
             source = await asyncio.to_thread(library.source, what)
         else:
-            source = await asyncio.to_thread(Recording, what.name, what.open_reader, library.new_video)
+            source = await asyncio.to_thread(
+                Recording, what.name, partial(what.open_reader, track=library.track), library.new_video
+            )
         if isinstance(source, Recording):
-            self._playback = Playback(source, await asyncio.to_thread(library.new_video))
+            self._playback = Playback(source, await asyncio.to_thread(library.new_video, stereo=source.stereo))
         length_s = source.journal.end_s - source.journal.start_s
         key, live = library.publish(source), isinstance(source, Live)
         await self._send("opened", id=key, live=live, rate=source.rate, length_s=length_s)
@@ -164,8 +167,9 @@ def _timeline(source: Recording | Live, view: View) -> Message:
     start_s, end_s = view.range or (0, length_s)
     drawn = []
     for lane in (lane.thinned(start_s, end_s, view.columns) for lane in lanes):
-        times = np.round([lane.starts, lane.ends], 3).tolist()
+        times = np.round([lane.starts, lane.ends], 6).tolist()
         intervals = list(zip(*times, (lane.labels[value] for value in lane.values.tolist()), strict=True))
-        drawn.append({"kind": lane.kind, "name": lane.name, "intervals": intervals})
+        confidences = None if lane.confidences is None else lane.confidences.tolist()
+        drawn.append({"kind": lane.kind, "name": lane.name, "intervals": intervals, "confidences": confidences})
     error = source.error if isinstance(source, Recording) else None
     return {"lanes": drawn, "length_s": length_s, "scanned": scanned, "error": error}

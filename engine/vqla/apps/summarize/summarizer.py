@@ -1,10 +1,11 @@
 """Summarizes recordings side by side. One that fails does not stop the others."""
 
+import io
 import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,20 +13,22 @@ from weakref import WeakSet
 
 from tqdm import tqdm
 
+from vqla._util.files import file_version
 from vqla._util.text import first_line
 from vqla.apps.pool import SessionPool
 from vqla.apps.summarize.chart import draw_chart
-from vqla.apps.summarize.folder import Record, SummaryFolder, file_version
-from vqla.engine import Engine
+from vqla.apps.summarize.folder import Record, SummaryFolder
+from vqla.engine import Engine, Session
 from vqla.errors import VqlaError
+from vqla.imaging.frames import Stereo
 from vqla.timeline.lanes import overview, overview_questions
 from vqla.timeline.legend import clock, model_name
 from vqla.timeline.samples import Packer, Timeline
 from vqla.timeline.scan import decoding_threads, sample_step, scan
 from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
-from vqla.tracking.video_session import Stereo, VideoSession
-from vqla.video import VideoReader
-from vqla.video.recorded.base import recordings_in
+from vqla.tracking.video_session import VideoSession
+from vqla.video.recorded.base import Reader
+from vqla.video.recorded.files import Contents, contents_of, open_recording
 
 
 class Outcome(NamedTuple):
@@ -34,16 +37,18 @@ class Outcome(NamedTuple):
     failed: int
 
 
-def find_recordings(paths: Sequence[Path]) -> list[Path]:
-    """Each once, with a folder standing for the recordings in it."""
-    found: dict[Path, Path] = {}
+def find_recordings(paths: Sequence[Path]) -> Contents:
+    """Each file once, with a folder standing for those in it."""
+    recordings: dict[Path, Path] = {}
+    others: list[Path] = []
     for path in paths:
-        inside = recordings_in(path) if path.is_dir() else [path]
-        if not inside:
-            raise VqlaError(f"{path}: holds no recordings; name the files if they have an unusual ending")
-        for recording in inside:
-            found.setdefault(recording.resolve(), recording)
-    return list(found.values())
+        inside = contents_of(path) if path.is_dir() else Contents([path], [])
+        if not inside.recordings:
+            raise VqlaError(f"{path}: holds no recordings; give a folder with video files")
+        others += inside.others
+        for recording in inside.recordings:
+            recordings.setdefault(recording.resolve(), recording)
+    return Contents(list(recordings.values()), others)
 
 
 class Summarizer:
@@ -54,6 +59,7 @@ class Summarizer:
         stereo: Stereo | None,
         tools: Sequence[str] | None = None,
         doubtful: bool = False,
+        track: int | None = None,
     ) -> None:
         self._model, self._per_second, self._stereo = engine.model, per_second, stereo
         self._questions = overview_questions(engine.questions)
@@ -65,13 +71,35 @@ class Summarizer:
         self._sessions, self._doubtful = SessionPool(engine, session, copies=True), doubtful
         weights = self._model.weights_sha256 or file_version(self._model.path)
         self._settings: dict[str, object] = {"model": weights, "--rate": per_second, "--stereo": stereo}
-        self._settings |= {"--tools": session.tools and sorted(session.tools), "--doubtful": doubtful or None}
+        self._settings |= {
+            "--tools": session.tools and sorted(session.tools),
+            "--doubtful": doubtful or None,
+            "--track": track,
+        }
+        self._track = track
         self._stopping = threading.Event()
-        self._readers: WeakSet[VideoReader] = WeakSet()
+        self._readers: WeakSet[Reader] = WeakSet()
 
-    def run(self, recordings: Sequence[Path], folder: SummaryFolder, jobs: int, overwrite: bool) -> Outcome:
+    def run(self, files: Contents, folder: SummaryFolder, jobs: int, overwrite: bool) -> Outcome:
         """However it ends, the tables then hold every recording that was finished."""
-        records = {path: folder.record(path) for path in recordings}
+        with folder.locked():
+            own = folder.path.resolve()
+            skipped = [(str(it), "holds no video") for it in files.others if it.resolve().parent != own]
+            firsts: dict[str, Path] = {}
+            records = {}
+            for path in files.recordings:
+                record = folder.record(path)
+                if (first := firsts.setdefault(record.file, path)) == path:
+                    records[path] = record
+                else:
+                    skipped.append((str(path), f"a copy of {first}"))
+            if skipped:
+                tqdm.write(f"{len(skipped)} files are copies or hold no video; skipped.csv lists them.", sys.stderr)
+            return self._run(records, skipped, folder, jobs, overwrite)
+
+    def _run(
+        self, records: dict[Path, Record], skipped: Sequence[Row], folder: SummaryFolder, jobs: int, overwrite: bool
+    ) -> Outcome:
         finished = {} if overwrite else {path: it for path, it in records.items() if folder.is_finished(it)}
         for record in finished.values():
             if changed := [name for name, value in self._settings.items() if record.settings.get(name) != value]:
@@ -93,13 +121,13 @@ class Summarizer:
                 for reader in self._readers.copy():
                     reader.cancel()
                 pool.shutdown(cancel_futures=True)
-                folder.write_tables()
+                folder.write_tables(skipped)
         return Outcome(len(sizes) - failed, len(finished), failed)
 
     def _attempt(self, path: Path, record: Record, folder: SummaryFolder, progress: tqdm) -> bool:
         try:
             with self._sessions.borrow() as session:
-                timeline, version = self._scan(path, VideoSession(session, smooth=False, stereo=self._stereo), progress)
+                timeline, version = self._scan(path, session, progress)
         except CancelledError:
             return False
         except Exception as error:  # a strange file can fail anywhere in the decoding libraries
@@ -111,15 +139,21 @@ class Summarizer:
 
         lanes, length_s = overview(timeline, self._doubtful), float(timeline.edges[-1])
         name = model_name(self._model)
+        chart = io.BytesIO()
+        try:
+            draw_chart(path.name, name, lanes, self._questions, length_s).save(chart, "png", compress_level=3)
+        except Exception as error:  # the tables matter more
+            tqdm.write(f"{record.name}: its chart cannot be drawn ({first_line(error)})", sys.stderr)
+            chart = io.BytesIO()
         folder.save(
-            replace(record, version=version, settings=self._settings),
+            replace(record, path=str(path.resolve()), version=version, settings=self._settings),
             interval_rows(record.name, lanes),
             [
                 _fact(record, "model", name),
-                _fact(record, "picture", record.chart),
+                _fact(record, "picture", record.chart if chart.tell() else ""),
                 *total_rows(record.name, lanes, length_s),
             ],
-            draw_chart(path.name, name, lanes, self._questions, length_s),
+            chart.getvalue(),
         )
         unseen_s = length_s - seen_seconds(lanes, length_s)
         reasons = ", ".join(sorted({label for _, _, label in lanes[-1]}))
@@ -127,12 +161,12 @@ class Summarizer:
         tqdm.write(f"{record.name}: {clock(length_s)}{unseen}", sys.stderr)
         return True
 
-    def _scan(self, path: Path, video: VideoSession, progress: tqdm) -> tuple[Timeline, list[int]]:
+    def _scan(self, path: Path, session: Session, progress: tqdm) -> tuple[Timeline, list[int]]:
         pieces, counted, packer = [], 0, Packer(self._questions, self._model.description.workflow)
-        with (
-            VideoReader(path, threads=self._decoders) as reader,
-            closing(scan(reader, video, packer, self._per_second)) as run,
-        ):
+        with ExitStack() as stack:
+            reader = stack.enter_context(open_recording(path, threads=self._decoders, track=self._track))
+            video = VideoSession(session, smooth=False, stereo=self._stereo or reader.stated_stereo())
+            run = stack.enter_context(closing(scan(reader, video, packer, self._per_second)))
             self._readers.add(reader)
             version = file_version(path)
             for piece in run:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqla.model.metadata import DETECTIONS, Description
+from vqla.model.metadata import DETECTIONS, OVERLAY_STRIDE, Description
 
 ALIGNMENT = 256  # what TensorRT asks of a tensor's address
 
@@ -25,13 +25,15 @@ class Slot(NamedTuple):
 
 def lay_out(description: Description, questions: int) -> dict[str, Slot]:
     """The outputs come first, so that one short copy brings them all back."""
+    spec, screens = description.input_spec, description.screens
     tensors: dict[str, tuple[type[np.generic], tuple[int, ...]]] = {
         "probabilities": (np.float32, (questions, len(description.answers))),
         "boxes": (np.float32, (questions, 4)),
         "signal": (np.float32, (1,)),
         **({"detections": (np.float32, (DETECTIONS, description.detection_columns))} if description.detector else {}),
+        **({"overlay": (np.float32, (spec.height // OVERLAY_STRIDE, spec.width // OVERLAY_STRIDE))} if screens else {}),
         "questions": (np.int32, (questions,)),
-        "picture": (np.uint8, (description.input_spec.height, description.input_spec.width, 3)),
+        "picture": (np.uint8, (spec.height, spec.width, 3)),
     }
     slots, offset = {}, 0
     for name, (dtype, shape) in tensors.items():

@@ -24,7 +24,7 @@ def cuda_session(model: ModelFile, questions: int, stream: int) -> ort.Inference
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.add_free_dimension_override_by_name("Q", questions)  # so that no shapes are worked out on the CPU
     provider = {"user_compute_stream": str(stream), "enable_cuda_graph": "1", "use_tf32": "0"}
-    session = ort.InferenceSession(model.path, options, providers=[(PROVIDER, provider)], enable_fallback=False)
+    session = ort.InferenceSession(model.source(), options, providers=[(PROVIDER, provider)], enable_fallback=False)
     if session.get_providers()[0] != PROVIDER:
         raise VqlaError("ONNX Runtime could not start its CUDA provider; check its CUDA and cuDNN libraries")
     return session

@@ -13,7 +13,7 @@ class CachedPlan(SealedFile):
     """The engine for one model file, TensorRT version and GPU."""
 
     def __init__(self, model: ModelFile, gpu: str) -> None:
-        super().__init__(model.path, ".plan", plans.version(), gpu)
+        super().__init__(model, ".plan", plans.version(), gpu)
         self._model = model
 
     def get(self) -> bytes:

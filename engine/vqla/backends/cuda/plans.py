@@ -58,7 +58,8 @@ def build_plan(model: ModelFile) -> bytes:
     builder = trt.Builder(logger())
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger())
-    if not parser.parse_from_file(str(model.path)):
+    source = model.source()
+    if not (parser.parse(source) if isinstance(source, bytes) else parser.parse_from_file(str(source))):
         reason = parser.get_error(0) if parser.num_errors else logger().last_error
         raise VqlaError(f"{model.path}: {version()} rejects it ({reason}); export it with --fp16")
 

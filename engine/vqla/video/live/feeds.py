@@ -1,4 +1,4 @@
-"""The kinds of live source. Each gives the frames of one connection; `live.py` watches over them."""
+"""The kinds of live source. Each gives the frames of one connection; `source.py` watches over them."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ from av.container import InputContainer
 
 from vqla._util.text import address_without_secrets
 from vqla.errors import VqlaError
-from vqla.imaging.frames import TimedFrame
+from vqla.imaging.frames import Stereo, TimedFrame
 from vqla.video.decoding import DECODER_OPTIONS, USUAL_RATE, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
 from vqla.video.recorded.base import Reader
@@ -29,6 +29,7 @@ from vqla.video.recorded.base import Reader
 OPEN_S, READ_S = 5, 2  # a connection that is silent for longer is given up
 BEHIND_S = 0.5  # decoding that is this far behind, for as long, skips to a key frame
 WAITED_S = 0.002  # a packet that took this long to come was not lying in a queue
+POLL_S = 0.003
 SRT_PROGRAM = "srt-live-transmit"  # PyAV's FFmpeg is built without SRT
 
 logger = logging.getLogger("vqla")
@@ -43,6 +44,7 @@ class Feed:
     reconnects = True
     listens = False  # so it is no error if nothing comes at first
     lossless = False  # a recording that comes as fast as it is read
+    stereo: Stereo | None = None
 
     def __init__(self) -> None:
         self.stop = threading.Event()
@@ -55,7 +57,7 @@ class Feed:
             stream.codec_context.thread_type = "SLICE"  # a thread for each frame would hold frames back
             self.rate, self._started = frame_rate(stream), False
             decoder, display = Decoder(stream, 0, self._note), Display(stream, self.name)
-            with closing(self._packets(packet for packet in container.demux(stream) if packet.size)) as packets:
+            with closing(self._packets(self._demuxed(container, stream))) as packets:
                 for packet in chain(packets, [None]):
                     for frame, time_s in decoder.decode(packet):
                         self._started = True
@@ -68,6 +70,19 @@ class Feed:
 
     def _connect(self) -> AbstractContextManager[InputContainer]:
         raise NotImplementedError
+
+    def _demuxed(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        silent_since = time.monotonic()
+        while True:
+            try:
+                for packet in container.demux(stream):
+                    silent_since = time.monotonic()
+                    if packet.size:
+                        yield packet
+                return
+            except BlockingIOError:  # how a macOS camera says that the next frame is not there yet
+                if self.stop.wait(POLL_S) or time.monotonic() - silent_since > READ_S:
+                    return
 
     def _packets(self, packets: Iterable[av.Packet]) -> Packets:
         """From the first key frame on, and without a backlog."""
@@ -180,6 +195,7 @@ class Replay(Feed):
     def __init__(self, recording: Reader, *span: float | None) -> None:
         super().__init__()
         self._recording, self._span, self.name, self.rate = recording, span, recording.name, recording.rate
+        self.stereo = recording.stated_stereo()
 
     def close(self) -> None:
         super().close()

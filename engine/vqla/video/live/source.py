@@ -12,7 +12,7 @@ import numpy as np
 
 from vqla._util.threads import Channel
 from vqla.errors import VqlaError
-from vqla.imaging.frames import HostFrame, TimedFrame, YuvFrame
+from vqla.imaging.frames import HostFrame, Stereo, TimedFrame, YuvFrame
 from vqla.video.live.feeds import OPEN_S, Feed
 from vqla.video.live.freezing import FreezeWatch
 
@@ -51,6 +51,9 @@ class LiveSource(AbstractContextManager["LiveSource"]):
     def skipped(self) -> int:
         """Frames that were not decoded, since decoding had fallen behind."""
         return self._feed.skipped
+
+    def stated_stereo(self) -> Stereo | None:
+        return self._feed.stereo
 
     def __exit__(self, *_: object) -> None:
         self.close()

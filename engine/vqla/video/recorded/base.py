@@ -3,16 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
 from typing import Self
 
-from vqla.imaging.frames import TimedFrame
+from vqla.imaging.frames import Stereo, TimedFrame
 from vqla.video.decoding import Damage
-
-VIDEO_SUFFIXES = frozenset(
-    {".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts"}
-    | {".vob", ".webm", ".wmv"}
-)
 
 
 class Reader(ABC):
@@ -42,6 +36,10 @@ class Reader(ABC):
     def __iter__(self) -> Iterator[TimedFrame]:
         return self.frames()
 
+    def stated_stereo(self) -> Stereo | None:
+        """The layout of its two eyes, if the file says that it has them."""
+        return None
+
     def cancel(self) -> None:
         """End this and any later iteration soon. Any thread may call it."""
         self._cancelled = True
@@ -62,14 +60,3 @@ class Reader(ABC):
     @abstractmethod
     def frame_at(self, time_s: float) -> TimedFrame:
         """The frame that a player shows at that time."""
-
-
-def recordings_in(folder: Path) -> list[Path]:
-    """At any depth. Hidden files are left out: macOS puts one beside each recording that it copies."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in VIDEO_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ import av
 from vqla._util.files import check_input
 from vqla._util.threads import usable_cores
 from vqla.errors import VqlaError
-from vqla.imaging.frames import SIZE_LIMIT, TimedFrame
+from vqla.imaging.frames import SIZE_LIMIT, Stereo, TimedFrame
 from vqla.video.decoding import DECODER_OPTIONS, SLACK_S, Damage, Decoder, frame_rate, video_stream
 from vqla.video.display import Display
 from vqla.video.recorded.base import Reader
@@ -23,17 +24,19 @@ PLAYLIST_FORMATS = {"concat", "dash", "hls", "imf"}
 REORDERING = 8  # frames
 SMALL_PIXELS = 1280 * 1024
 MOST_THREADS = 8
+STEREO_TYPES: dict[int, Stereo] = {1: "side-by-side", 2: "top-bottom"}  # of FFmpeg's AVStereo3DType
 UNREAD_BYTES = 512  # more than Matroska puts between two packets
 
 logger = logging.getLogger("vqla")
 
 
 class VideoReader(Reader):
-    def __init__(self, file: Path | BinaryIO, *, threads: int | None = None) -> None:
+    def __init__(self, file: Path | BinaryIO, *, threads: int | None = None, track: int | None = None) -> None:
+        """`track` counts the video tracks from 1."""
         if isinstance(file, Path):
             check_input(file)
         super().__init__(str(file if isinstance(file, Path) else file.name))
-        self._file, self._threads = file, threads
+        self._file, self._threads, self._track = file, threads, track
         self._open()
         if not self._stream.codec_context.width:  # a decoder that refuses a size forgets it, so ask the container
             self.close()
@@ -52,6 +55,12 @@ class VideoReader(Reader):
 
     def close(self) -> None:
         self._container.close()
+
+    def stated_stereo(self) -> Stereo | None:
+        for frame, _ in self._decode(None, None, lambda _: True):  # the tag may be the container's or the codec's
+            tag = frame.side_data.get("STEREO3D")
+            return STEREO_TYPES.get(int.from_bytes(bytes(tag)[:4], sys.byteorder)) if tag else None
+        return None
 
     def frames(
         self, start_s: float | None = None, end_s: float | None = None, *, every_s: float | None = None
@@ -97,7 +106,7 @@ class VideoReader(Reader):
         try:
             if self._container.format.name in PLAYLIST_FORMATS:
                 raise VqlaError(f"{self.name}: is a playlist; give the recordings that it names")
-            self._stream = video_stream(self._container, self.name)
+            self._stream = video_stream(self._container, self.name, self._track)
         except VqlaError:
             self.close()
             raise

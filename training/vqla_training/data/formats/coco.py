@@ -22,8 +22,8 @@ class Category(BaseModel):
 class CocoImage(BaseModel):
     id: Id
     file_name: str
-    width: int = 0
-    height: int = 0
+    width: int | None = None
+    height: int | None = None
     video_id: Id | None = None
 
 
@@ -33,6 +33,7 @@ class Annotation(BaseModel):
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # left, top, width, height
     phase: Id | None = None
     step: Id | None = None
+    attributes: dict[str, Any] | list[Any] | None = None
 
 
 class Coco(BaseModel):
@@ -46,12 +47,17 @@ class Coco(BaseModel):
 def read_coco(path: Path) -> Dataset | None:
     root = path if path.is_dir() else path.parent
     folder = Folder(root.parent if root.name.lower() == "annotations" else root)
-    files = [file for file in Folder(path).files(".json") if _is_coco(file)] if path.is_dir() else [path]
-    if not files or files[0].suffix.lower() != ".json":
+    every = Folder(path).files(".json") if path.is_dir() else [path]
+    files = [file for file in every if file.suffix.lower() == ".json" and (file == path or _is_coco(file))]
+    if not files:
         return None
+    if other := next((file for file in every if file not in files and split_named(Path(file.stem))), None):
+        raise VqlaError(f"{other}: is empty or not COCO, so its split would be lost; export it again, or remove it")
     collector, is_psi_ava = Collector(folder.root), False
     for file in files:
         coco = _parsed(file)
+        if not coco.images:
+            raise VqlaError(f"{file}: lists no images, so its split would be lost; export it again, or remove it")
         _add_file(collector, folder, file, coco)
         is_psi_ava |= bool(coco.phase_categories and coco.step_categories)
     return collector.dataset("PSI-AVA" if is_psi_ava else None, gives_boxes=not is_psi_ava)
@@ -78,7 +84,9 @@ def _add_file(collector: Collector, folder: Folder, path: Path, coco: Coco) -> N
             name = PureWindowsPath(image.file_name)
             found = folder.image_for(path, image.file_name) or folder.root / name.as_posix()
             # Video numbers often start again in each file, so they can tell videos apart but not show a leak.
-            video = video_named(name) if image.video_id is None else f"{path.stem} {image.video_id}"
+            is_local = found.is_file() and found.parent.name != name.parent.name
+            video = folder.video_of(found) if is_local else video_named(name)
+            video = video or (None if image.video_id is None else f"{path.stem} {image.video_id}")
             size = (image.width, image.height) if image.width and image.height else None
             if str(image.id) in frames:
                 raise ValueError(f"the id {image.id} is used twice")
@@ -96,7 +104,8 @@ def _add_file(collector: Collector, folder: Folder, path: Path, coco: Coco) -> N
             frame = _looked_up("image", frames, annotation.image_id)
             left, top, width, height = annotation.bbox
             box = ordered_box(left, top, left + width, top + height)
-            collector.add_object(frame, _looked_up("category", names["tool"], annotation.category_id), box)
+            attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+            collector.add_shape(frame, _looked_up("category", names["tool"], annotation.category_id), box, attributes)
             for kind, number in (("phase", annotation.phase), ("step", annotation.step)):
                 if number is not None and names[kind]:
                     collector.add_scene_answer(frame, kind, _looked_up(kind, names[kind], number))

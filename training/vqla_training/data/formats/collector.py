@@ -1,14 +1,20 @@
 """Gathers frames and their tools' boxes into a data set, and generates its questions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from vqla.errors import VqlaError
+from vqla_training.data.formats.text import NO_VALUE, parse_number
+from vqla_training.data.image_checks import check_stated_size, displayed_size
 from vqla_training.data.labels import Box, Coverage, Dataset, LabelledFrame, LabelledObject, Role, Topic, plain_name
 from vqla_training.data.synonyms import GROUPS
 
+UNSET = {*NO_VALUE, "none", "__undefined__"}  # of an attribute
 TEMPLATES = {
     "location": "Where is the {} located?",
     "state": "What is the state of the {}?",
@@ -50,6 +56,8 @@ class Collector:
         tip: tuple[float, float] | None = None,
     ) -> None:
         if frame.size and (box[0] >= frame.size[0] or box[1] >= frame.size[1] or min(box[2:]) <= 0):
+            if frame.image.is_file():  # the fault may be the stated size's
+                check_stated_size(frame, displayed_size(frame.image))
             raise ValueError(f"the box lies outside {frame.image.name}")
         if frame.size and max(box) <= 1 < min(frame.size):
             raise ValueError("the box is in fractions of the image, not in pixels")
@@ -58,6 +66,17 @@ class Collector:
         item = LabelledObject(box, {Topic(kind, tool): answer for kind, answer in known.items()}, role, tip)
         if item not in frame.objects:  # a repeated label is not a second tool
             frame.objects.append(item)
+
+    def add_shape(self, frame: LabelledFrame, name: str, box: Box, attributes: Mapping[str, Any]) -> None:
+        """A box with CVAT's attributes. Its `rotation` is in degrees, about its centre."""
+        given = {key.lower(): "" if str(it).strip().lower() in UNSET else str(it) for key, it in attributes.items()}
+        if angle := np.radians(parse_number(given.get("rotation") or "0")):
+            centre, sides = np.add(box[:2], box[2:]) / 2, np.subtract(box[2:], box[:2])
+            reach = np.abs([[np.cos(angle), np.sin(angle)], [np.sin(angle), np.cos(angle)]]) @ sides / 2
+            box = tuple(np.hstack([centre - reach, centre + reach]).round(2).tolist())
+        self.add_object(frame, name, box, given.get("action") or given.get("state", ""), given.get("target", ""))
+        for kind in ("phase", "step"):
+            self.add_scene_answer(frame, kind, given.get(kind, ""))
 
     def add_scene_answer(self, frame: LabelledFrame, kind: str, name: str) -> None:
         answer = plain_name(name)

@@ -10,6 +10,7 @@ from vqla.imaging.images import IMAGE_SUFFIXES
 from vqla_training.data.formats.text import read_lines
 
 SPLIT_WORDS = {"train": "train(?:ing|val)?", "val": "val(?:id(?:ation)?)?", "test": "test(?:ing)?"}
+FEW = 8  # images of one name, which are all compared
 MASK_FOLDERS = {"masks", "mask", "segmentationclass", "segmentationobject"}
 # Words in a path that do not tell one video from another.
 _COMMON = "|".join(
@@ -33,6 +34,9 @@ def split_named(path: PurePath) -> str | None:
 def video_named(image: PurePath) -> str | None:
     """`v09` for `images/v09_046050.jpg`, and `case021` for `CASE021/00001.jpg`."""
     stem = re.sub(r"_[a-z]+\.rf\.\w+$", "", image.stem.lower())  # Roboflow's suffix
+    stem = (
+        re.sub(r"^[0-9a-f]{8}(-|__)(?=.*[a-z])", "", stem) if not re.match(r"(19|20)\d{6}", stem) else stem
+    )  # Label Studio's prefix
     numbered = re.fullmatch(r"(.*?)\d+", stem)
     prefix = numbered[1] if numbered and re.search("[a-z]", numbered[1]) else ""
     words = re.split(r"[\W_]+", f"{image.parent} {prefix}".lower())
@@ -56,19 +60,21 @@ class Folder:
     def image_for(self, labels: Path, name: str) -> Path | None:
         """The image called `name`, with any suffix, that lies nearest to the file that labels it."""
         given = PureWindowsPath(name)  # which takes either kind of slash
-        candidates = self._by_stem.get(
-            (given.stem if given.suffix.lower() in IMAGE_SUFFIXES else given.name).lower(), []
-        )
-        wanted = _parts(given.parent)
-        if not given.root and video_named(given.parent / "0"):  # another video's frame of that number is not it
-            candidates = [path for path in candidates if given.parent.name.lower() in _parts(path)]
-        place, split = _parts(self._inside(labels).parent) | wanted, split_named(self._inside(labels))
+        stem = (given.stem if given.suffix.lower() in IMAGE_SUFFIXES else given.name).lower()
+        candidates = self._by_stem.get(stem, {})
+        place, split = _parts(self._inside(labels).parent) | _parts(given.parent), split_named(self._inside(labels))
+        is_exporters_path = given.root or ".." in given.parts or "upload" in given.parts
+        if video_named(given.parent / "0") and not (is_exporters_path and given.parent.name.lower() not in candidates):
+            found = candidates.get(given.parent.name.lower(), [])  # another video's frame of that number is not it
+        else:  # the nearest shares a folder's name, and the rarest name tells most
+            sharing = sorted(filter(None, map(candidates.get, place)), key=len)
+            found = sharing[0] if sharing and len(candidates[""]) > FEW else candidates.get("", [])
 
         def nearness(path: Path) -> tuple[int, bool, bool]:
             inside = self._inside(path)
             return len(place & _parts(inside.parent)), split_named(inside.parent) == split, path.name == given.name
 
-        best = sorted(candidates, key=nearness, reverse=True)
+        best = sorted(found, key=nearness, reverse=True)
         if best[1:] and nearness(best[0]) == nearness(best[1]):
             raise ValueError(f"{name!r} could be {best[0]} or {best[1]}")
         return best[0] if best else None
@@ -82,6 +88,9 @@ class Folder:
             raise ValueError(f"{image.name} is listed in both {' and '.join(sorted(splits))}")
         return next(iter(splits), None)
 
+    def listed_in(self, path: Path) -> list[Path]:
+        return list(filter(None, (self.image_for(path, line) for _, line in read_lines(path))))
+
     def video_of(self, image: Path) -> str | None:
         return video_named(self._inside(image))
 
@@ -93,13 +102,14 @@ class Folder:
         return _walk(self.root)
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        """A folder of labels alone has its images beside it."""
+    def _by_stem(self) -> dict[str, dict[str, list[Path]]]:
+        """Then by each folder above them, and all under "". A folder of labels alone has its images beside it."""
         beside = (self.root.resolve().parent / name for name in ("images", "JPEGImages"))
-        by_stem = defaultdict(list)
+        by_stem: defaultdict[str, defaultdict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for path in self.images or [path for folder in beside for path in _walk(folder)]:
-            by_stem[path.stem.lower()].append(path)
-        return by_stem
+            for part in {"", *_parts(self._inside(path).parent if self.images else path.parent)}:
+                by_stem[path.stem.lower()][part].append(path)
+        return dict(by_stem)
 
     @cached_property
     def _listed(self) -> dict[Path, set[str]]:
@@ -109,9 +119,8 @@ class Folder:
             named = [path for path in named if path.stem.lower() != "trainval"]
         listed = defaultdict(set)
         for path in named:
-            for _, line in read_lines(path):
-                if image := self.image_for(path, line):
-                    listed[image].add(str(split_named(Path(path.stem))))
+            for image in self.listed_in(path):
+                listed[image].add(str(split_named(Path(path.stem))))
         return listed
 
 

@@ -1,8 +1,10 @@
 """Reads an `objects.csv`: a row per box."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from vqla.errors import VqlaError
 from vqla_training.data.formats.collector import Collector
 from vqla_training.data.formats.folder import split_named
 from vqla_training.data.formats.text import parse_box, parse_number, parse_size, read_table
@@ -21,8 +23,21 @@ def read_objects_csv(path: Path) -> Dataset | None:
         for origin, row in read_table(path, ("split", "image", *CORNERS)):
             with collector.at(origin):
                 _add_row(collector, row, path.parent)
+    dataset = collector.dataset()
+    _find_masks(dataset, path.parent)
     workflows = path.with_name("workflows.csv")
-    return replace(collector.dataset(), workflows=(workflows,) if workflows.is_file() else ())
+    return replace(dataset, workflows=(workflows,) if workflows.is_file() else ())
+
+
+def _find_masks(dataset: Dataset, root: Path) -> None:
+    """`images/v1/0001.jpg` has `masks/v1/0001.png`, or `masks/0001.png` if no other image has that name."""
+    stems = Counter(frame.image.stem for frame in dataset.frames)
+    for frame in dataset.frames if (root / "masks").is_dir() else ():
+        folders = frame.image.parent.relative_to(root).parts if frame.image.is_relative_to(root) else ()
+        places = [root.joinpath("masks", *folders[start:]) for start in range(len(folders) + 1)]
+        frame.mask = next((mask for it in places if (mask := it / f"{frame.image.stem}.png").is_file()), None)
+        if frame.mask and frame.mask.parent == places[-1] and stems[frame.image.stem] > 1:
+            raise VqlaError(f"{frame.mask}: several images have its name; put it in a folder named as its image's is")
 
 
 def _add_row(collector: Collector, row: dict[str, str], root: Path) -> None:
@@ -31,8 +46,6 @@ def _add_row(collector: Collector, row: dict[str, str], root: Path) -> None:
         raise ValueError(f"the split {row['split']!r} is not one of {', '.join(SPLITS)}")
     size = parse_size(row.get("width"), row.get("height"))
     frame = collector.frame(image, split, row.get("video", "").lower() or None, size)
-    if (mask := root / "masks" / f"{image.stem}.png").is_file():
-        frame.mask = mask
     for kind in ("phase", "step"):
         collector.add_scene_answer(frame, kind, row.get(kind, ""))
     if row.get("time_s"):

@@ -15,7 +15,7 @@ PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comment
 
 def read_voc(path: Path) -> Dataset | None:
     folder, collector = Folder(path), Collector(path)
-    documents = [(file, root) for file in folder.files(".xml") if (root := _parsed(file)).tag == "annotation"]
+    documents = [(file, root) for file in folder.files(".xml") if (root := parse_xml(file)).tag == "annotation"]
     for file, root in documents:
         with collector.at(file):
             # Files are renamed more often than the names inside them are kept right.
@@ -28,11 +28,12 @@ def read_voc(path: Path) -> Dataset | None:
         for item in root.iterfind("object"):
             with collector.at(f"{file}, line {item.sourceline}"):
                 corners = [item.findtext(f"bndbox/{name}", "") for name in ("xmin", "ymin", "xmax", "ymax")]
-                collector.add_object(frame, item.findtext("name", ""), parse_box(corners))
+                attributes = {it.findtext("name", ""): it.findtext("value") for it in item.iterfind("attributes/*")}
+                collector.add_shape(frame, item.findtext("name", ""), parse_box(corners), attributes)
     return collector.dataset() if documents else None
 
 
-def _parsed(path: Path) -> etree._Element:
+def parse_xml(path: Path) -> etree._Element:
     try:
         root = etree.fromstring(path.read_bytes().lstrip(b"\r\n"), PARSER)
     except etree.XMLSyntaxError as error:

@@ -5,45 +5,54 @@ from typing import Any
 
 import numpy as np
 import yaml
-from PIL import ExifTags, Image
 
 from vqla.errors import VqlaError
 from vqla_training.data.formats.collector import Collector
 from vqla_training.data.formats.folder import Folder, split_named
 from vqla_training.data.formats.text import ordered_box, parse_number, read_lines, read_text
+from vqla_training.data.image_checks import displayed_size
 from vqla_training.data.labels import SPLITS, Box, Dataset
 
 LARGEST_FRACTION = 2  # boxes may overshoot, but a number past this is in pixels
 
+About = dict[str, Any]
+
 
 def read_yolo(path: Path) -> Dataset | None:
     folder = Folder(path if path.is_dir() else path.parent)
-    about = next(
-        filter(None, map(_about, folder.files(".yaml", ".yml", ".names", ".txt") if path.is_dir() else [path])), None
-    )
-    if about is None:
+    candidates = folder.files(".yaml", ".yml", ".names", ".txt") if path.is_dir() else [path]
+    exports = {file.parent: about for file in reversed(candidates) if (about := _about(file))}
+    if not exports:
         return None
-    names = about["names"] if isinstance(about["names"], dict) else dict(enumerate(about["names"]))
     collector, labels = Collector(folder.root), _label_files(folder)
+    stated = {place: _stated_splits(about, place, folder) for place, about in exports.items() if _states_splits(about)}
     for image in folder.images:
         file = labels.get(image)  # an image with none has no tools
         with collector.at(file or image):
-            if (split := _stated_split(about, image) or folder.split_of(image, file or image)) is None:
+            above = [place for place in (file or image).parents if place in exports]
+            if not above and any(_names(it) != _names(exports[min(exports)]) for it in exports.values()):
+                if file:
+                    raise ValueError("several lists of classes differ, and none lies in a folder above it")
                 continue
-            frame = collector.frame(image, split, folder.video_of(image), size := _displayed_size(image))
+            place = above[0] if above else min(exports)
+            of_splits = next((stated[it] for it in [*above, place] if it in stated), None)
+            if (split := of_splits.get(image) if of_splits else folder.split_of(image, file or image)) is None:
+                continue
+            frame = collector.frame(image, split, folder.video_of(image), size := displayed_size(image))
+        names, keypoints = _names(exports[place]), int(np.prod(exports[place].get("kpt_shape") or 0))
         for origin, line in read_lines(file) if file else ():
             with collector.at(origin):
                 number, *values = map(parse_number, line.split() if " " in line or "\t" in line else line.split(","))
                 if number not in names:
                     raise ValueError(f"no class has the number {number:g}")
-                collector.add_object(frame, str(names[number]), _box(values, size))
+                collector.add_object(frame, str(names[number]), _box(values, size, keypoints))
     return collector.dataset()
 
 
-def _about(path: Path) -> dict[str, Any] | None:
+def _about(path: Path) -> About | None:
     """What a file says of the set, if it names the classes."""
     if path.suffix.lower() == ".names" or path.name.lower() == "classes.txt":
-        if any(path.parent.glob("*.y*ml")):  # which also gives the splits
+        if any(map(_about, path.parent.glob("*.y*ml"))):  # which also gives the splits
             return None
         return {"names": [line for _, line in read_lines(path)]}
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -52,7 +61,17 @@ def _about(path: Path) -> dict[str, Any] | None:
         content = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
         raise VqlaError(f"{path}: is not YAML ({' '.join(str(error).split())}); correct it") from None
-    return content if isinstance(content, dict) and isinstance(content.get("names"), list | dict) else None
+    if not (isinstance(content, dict) and isinstance(content.get("names"), list | dict)):
+        return None
+    return {split_named(Path(key)) or key: value for key, value in content.items() if isinstance(key, str)}
+
+
+def _names(about: About) -> dict[Any, Any]:
+    return about["names"] if isinstance(about["names"], dict) else dict(enumerate(about["names"]))
+
+
+def _states_splits(about: About) -> bool:
+    return any(map(about.get, SPLITS))
 
 
 def _label_files(folder: Folder) -> dict[Path, Path]:
@@ -70,23 +89,30 @@ def _label_files(folder: Folder) -> dict[Path, Path]:
     return labels
 
 
-def _stated_split(about: dict[str, Any], image: Path) -> str | None:
-    """The stated paths are often another machine's, so only their last two parts count."""
+def _stated_splits(about: About, place: Path, folder: Folder) -> dict[Path, str]:
+    """The images that the folders and lists name. One that is named for several splits is in the first."""
+    splits: dict[Path, str] = {}
     for split in SPLITS:
         entries = about.get(split) or []
         for entry in entries if isinstance(entries, list) else [entries]:
-            ending = "/".join(part for part in PureWindowsPath(str(entry)).parts[-2:] if part != "..")
-            if f"/{ending}/" in image.absolute().as_posix() and ending.lower() != "images":
-                return split
-    return None
+            # The stated paths are often another machine's, so their longest ending that exists here counts.
+            parts = [part for part in PureWindowsPath(str(entry)).parts if part.strip(".\\")]
+            endings = (place.joinpath(*parts[start:]) for start in range(len(parts) or 1))
+            found = next((it for it in endings if it.exists()), None)
+            if found is None and split == "train":
+                return {}
+            if found is not None and found.is_file():
+                splits = dict.fromkeys(folder.listed_in(found), split) | splits
+            elif found is not None:
+                splits = {image: split for image in folder.images if image.is_relative_to(found)} | splits
+    return splits
 
 
-def _displayed_size(path: Path) -> tuple[int, int]:
-    with Image.open(path) as image:
-        return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation, 1) > 4 else image.size
-
-
-def _box(values: list[float], size: tuple[int, int]) -> Box:
+def _box(values: list[float], size: tuple[int, int], keypoints: int) -> Box:
+    """A track's number or a confidence may follow, as may keypoints."""
+    values = values[:4] if len(values) in (5, 4 + keypoints, 5 + keypoints) else values
+    if len(values) == 6 and values[5] > LARGEST_FRACTION and values[5].is_integer():
+        values = values[:4]
     if len(values) < 4 or len(values) % 2:
         raise ValueError("expected a class, then the centre's x and y, the width and the height, or an outline")
     if max(map(abs, values)) > LARGEST_FRACTION:

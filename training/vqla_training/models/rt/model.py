@@ -153,7 +153,9 @@ class VqlaRt(Model):
                 )
             logits = self._with_presence(logits + allowed, presence, asked, allowed)
             surgery = self.ood_output(features.ood_hidden.float().mean((2, 3)))[:, 0]
-            return Prediction(logits, boxes, cells, surgery, detections)
+            return Prediction(
+                logits, boxes, cells, surgery, detections, cells.overlay.unflatten(1, features.p4.shape[2:])
+            )
 
     def loss(self, prediction: Prediction, targets: Targets) -> Tensor:
         _, absent, lists_tools, _ = self.facts.split(self._parts[2:], dim=1)

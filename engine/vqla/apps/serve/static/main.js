@@ -8,17 +8,21 @@ import { Stage } from "./stage.js";
 import { Timeline } from "./timeline.js";
 
 const BAD = "#e0524d";
+const REMEMBER_EVERY_MS = 400; // while playing; Safari refuses more
 const link = new Link();
 let model, questions, timeline;
 let source = null;
 let frame = null;
 let trouble = null; // what has gone wrong: { title, text, colour }. The picture is not current while there is any.
 let opening = 0;
+let connected = true;
+let pickedPlace = null; // the size of the file that was on show before a reload, and its time
+let rememberedAt = 0;
 let remarkTimer = 0;
 let signalTimer = 0;
 const pace = { passed: 0, played: 0 };
 
-const stage = new Stage($("picture"), (shown) => (trouble ? [] : questions.tags(shown)));
+const stage = new Stage($("picture"), (shown) => (trouble ? [] : questions.tags(told(shown))));
 const player = new Player(link, {
   show(shown, bitmap) {
     if (!frame) questions.offer(shown.answers);
@@ -28,13 +32,16 @@ const player = new Player(link, {
     stage.show(shown, bitmap);
     $("picture").dataset.time = shown.time_s;
     refresh();
-    if (!source.live && !player.playing) remember();
+    if (!source.live && (!player.playing || performance.now() - rememberedAt > REMEMBER_EVERY_MS)) remember();
   },
   waiting: (waiting) => ($("waiting").hidden = !waiting),
   playing(playing) {
     document.body.classList.toggle("playing", playing);
     $("play").ariaLabel = playing ? "Pause" : "Play";
-    if (!playing && frame) remember();
+    if (playing || !frame) return;
+    remember();
+    stage.draw();
+    refresh();
   },
   skipped: (from, to) => remark(`There are no pictures from ${clock(from)} to ${clock(to)}`),
   pace(passed, played) {
@@ -52,12 +59,16 @@ link.on("hello", (hello) => {
   $("model").textContent = `${model.name} model`;
   timeline = new Timeline(link, model, seek);
   questions = new Questions(link, model, questionsChanged);
-  const place = new URLSearchParams(location.hash.slice(1));
+  const place = rememberedPlace();
   const asked = place.has("q") ? place.get("q").split(",").filter(Boolean).map(Number) : model.asked;
   asked.forEach((number) => questions.add(number));
   $("sources").append(...model.sources.map((name, number) => element("option", { value: number }, name)));
-  const number = Number(place.get("s"));
-  if (model.sources[number]) open({ source: number }, Number(place.get("t")) || 0);
+  const [number, time] = [Number(place.get("s")), Number(place.get("t")) || 0];
+  if (place.get("s") === "picked") {
+    pickedPlace = { size: Number(place.get("size")), time };
+    $("again").hidden = false;
+    $("sources").selectedIndex = -1;
+  } else if (model.sources[number]) open({ source: number }, time);
   else if (model.sources.length) open({ source: 0 }, 0);
 });
 
@@ -81,7 +92,7 @@ onCurrent("timeline", (message) => {
 
 link.on("closed", ({ reason }) => {
   stop();
-  source = null;
+  [source, connected, $("sources").disabled, $("open").disabled] = [null, false, true, true];
   const text = reason || "Reload the page. If the server has stopped, run vqla serve again and open its new address.";
   report({ title: "Not connected to the server", text, colour: BAD });
 });
@@ -92,14 +103,16 @@ function stop() {
 }
 
 function open(what, offset) {
+  if (!connected) return;
   stop();
-  [source, frame] = [null, null];
+  [source, frame, pickedPlace, $("again").hidden] = [null, null, null, true];
   timeline.open(null);
   stage.show(null, null);
   remark("");
   report(null);
   $("facts").textContent = "";
   $("sources").value = what.source ?? "picked";
+  remember({ s: $("sources").value, t: offset, size: what.size ?? "" });
   $("waiting").hidden = false;
   document.body.classList.remove("empty");
   link.send("open", { ...what, opening: ++opening });
@@ -114,11 +127,11 @@ function open(what, offset) {
 }
 
 function openFile(file) {
-  if (!file || !model) return;
+  if (!file || !model || !connected) return;
   link.file = file;
   $("sources").querySelector("[value=picked]")?.remove();
   $("sources").append(element("option", { value: "picked" }, file.name));
-  open({ name: file.name, size: file.size }, 0);
+  open({ name: file.name, size: file.size }, pickedPlace?.size === file.size ? pickedPlace.time : 0);
 }
 
 // Nothing stays on show as current when a live source, or the way from it to here, has stopped.
@@ -143,9 +156,9 @@ function questionsChanged() {
   timeline.setQuestions(questions.asked);
   stage.draw();
   refresh();
+  remember({ q: questions.asked });
   if (!source) return;
   for (const format of ["csv", "jsonl"]) $(format).href = `download/${source.id}.${format}?q=${questions.asked}`;
-  if (frame) remember();
 }
 
 function report(newTrouble) {
@@ -157,14 +170,14 @@ function report(newTrouble) {
 }
 
 function refresh() {
-  const notice = trouble ?? model?.unseen[frame?.status];
+  const notice = trouble ?? model?.unseen[frame && told(frame).status];
   $("notice").hidden = !notice;
   if (notice) {
     $("notice").style.setProperty("--colour", notice.colour);
     setText($("notice").firstChild, notice.title);
     setText($("notice").lastChild, notice.text);
   }
-  questions?.answer(trouble ? null : frame, trouble ? "no picture" : notice?.title);
+  questions?.answer(trouble || !frame ? null : told(frame), trouble ? "no picture" : notice?.title);
   if (!source) return;
   setText($("length"), ` / ${clock(source.length_s)}`);
   if (!frame) return;
@@ -180,10 +193,22 @@ function remark(text, seconds = 5) {
 }
 
 // A reload comes back to the same place. The address holds numbers only, since browsers keep it in their history.
-function remember() {
-  if (!source) return;
-  const offset = (frame.time_s + 0.0005).toFixed(3);
-  history.replaceState(null, "", `#s=${$("sources").value}&t=${offset}&q=${questions.asked}`);
+function remember(changes = frame ? { t: (frame.time_s + 0.0005).toFixed(3) } : {}) {
+  const place = rememberedPlace();
+  for (const [key, value] of Object.entries(changes)) place.set(key, value);
+  history.replaceState(null, "", `#${place}`.replaceAll("%2C", ","));
+  rememberedAt = performance.now();
+}
+
+function rememberedPlace() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+// While it plays, answers are smoothed. A still frame has its own, as in the download, and the phase is its lane's.
+function told(shown) {
+  const { status, answers, tools } = (player.playing && shown.steady) || shown;
+  const stage = (number) => !source?.live && timeline.stageAt(model.questions[number].kind, shown.time_s);
+  return { ...shown, status, tools, answers: answers.map((answer, number) => stage(number) || answer) };
 }
 
 const whenPlayable = (action) => () => source && !source.live && !trouble && action();
@@ -199,6 +224,9 @@ const actions = {
 for (const [id, action] of Object.entries(actions)) $(id).onclick = action;
 $("picture").onclick = actions.play;
 $("speed").onchange = () => player.setSpeed(Number($("speed").value));
+// What the pointer has pressed gives up the focus, so that Space still plays.
+document.onclick = ({ target, detail }) => detail && target.closest("button")?.blur();
+window.onpageshow = ({ persisted }) => persisted && location.reload(); // after Back, the socket is gone
 $("sources").onchange = ({ target: { value } }) => (value === "picked" ? openFile(link.file) : open({ source: +value }, 0));
 $("file").onchange = ({ target }) => {
   openFile(target.files[0]);
@@ -212,7 +240,7 @@ document.ondrop = (event) => {
 
 document.onkeydown = (event) => {
   if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === " " && event.target.matches("button:focus-visible:not(.icon), select:focus-visible")) return;
+  if (event.key === " " && event.target.matches("button, select")) return;
   const jump = (seconds) => () => seek(player.time + seconds);
   const action = {
     " ": actions.play,

@@ -20,6 +20,7 @@ export class Player {
   #seeking = false;
   #nextSeek = null;
   #before = null; // the time that a step back started from
+  #holeFrom = null; // the last picture before a hole that a seek landed in, until the next is known
   #stepping = false;
   #clock = 0;
   #lastTick = 0;
@@ -91,7 +92,7 @@ export class Player {
   #request(time, before) {
     [this.#frames, this.#index, this.#owed, this.#ended, this.#stepping] = [[], -1, 0, false, false];
     [this.#seeking, this.#nextSeek, this.#before, this.#clock] = [true, null, before, before ?? time];
-    this.#perSecond = this.#wantedPerSecond();
+    [this.#perSecond, this.#holeFrom] = [this.#wantedPerSecond(), null];
     this.#link.send("seek", { epoch: ++this.#epoch, time_s: time, per_second: this.#perSecond });
     this.#events.waiting(true);
     this.#topUp();
@@ -109,6 +110,7 @@ export class Player {
     if (frame.epoch !== this.#epoch) return;
     this.#owed--;
     this.#frames.push(frame);
+    this.#tellOfHole(frame.time_s);
     if (this.#seeking && (this.#before === null || frame.time_s >= this.#before)) this.#arrive();
     else if (this.#stepping) this.#show(this.#index + 1);
     else this.#topUp();
@@ -117,7 +119,13 @@ export class Player {
 
   #end() {
     this.#ended = true;
+    this.#tellOfHole(this.#source?.length_s);
     if (this.#seeking) this.#arrive();
+  }
+
+  #tellOfHole(end) {
+    if (this.#holeFrom !== null && end - this.#holeFrom > this.#longestWait()) this.#events.skipped(this.#holeFrom, end);
+    this.#holeFrom = null;
   }
 
   #arrive() {
@@ -125,7 +133,10 @@ export class Player {
     this.#events.waiting(false);
     const index = this.#before === null ? 0 : this.#frames.findLastIndex((frame) => frame.time_s < this.#before);
     const [asked, found] = [this.#clock, this.#frames[Math.max(0, index)]?.time_s];
-    if (Math.abs(asked - found) > this.#longestWait()) this.#events.skipped(Math.min(asked, found), Math.max(asked, found));
+    const next = this.#frames[Math.max(0, index) + 1]?.time_s ?? (this.#ended ? this.#source.length_s : null);
+    if (found - asked > this.#longestWait()) this.#events.skipped(0, found);
+    else if (asked - found > 2 / (this.#perSecond ?? this.#source.rate)) this.#holeFrom = found;
+    if (next !== null) this.#tellOfHole(next);
     if (this.#frames.length) this.#show(Math.max(0, index));
     if (this.#nextSeek !== null) this.#request(this.#nextSeek, null);
   }

@@ -17,7 +17,9 @@ export class Questions {
   constructor(link, model, changed) {
     [this.#link, this.#model, this.#changed] = [link, model, changed];
     link.on("asked", ({ question }) => this.#accept(question));
-    link.on("refused", ({ message }) => Object.assign($("refusal"), { textContent: message, hidden: false }));
+    link.on("refused", ({ message }) => {
+      Object.assign($("refusal"), { textContent: message, hidden: false }).scrollIntoView({ block: "nearest" });
+    });
     $("ask").onsubmit = (event) => this.#submit(event);
     $("question").oninput = $("question").onclick = () => this.#suggest();
     $("question").onblur = () => this.#list([]);
@@ -31,7 +33,7 @@ export class Questions {
     const inView = (number) => Number(Boolean(answers[number]) && answers[number].answer !== questions[number].absent);
     const numbers = [...questions.keys()].sort((a, b) => inView(b) - inView(a));
     const firsts = numbers.filter((a) => a === numbers.find((b) => questions[b].kind === questions[a].kind));
-    const button = (number) => element("button", { onclick: () => this.add(number) }, questions[number].text);
+    const button = (number) => element("button", { onclick: () => this.#accept(number) }, questions[number].text);
     const offered = [...new Set([...firsts, ...numbers])].slice(0, STARTERS).map(button);
     $("starters").replaceChildren($("starters").firstElementChild, ...offered);
   }
@@ -106,6 +108,7 @@ export class Questions {
     $("refusal").hidden = true;
     this.#list([]);
     this.add(number);
+    this.#cards.get(number).scrollIntoView({ block: "nearest" });
   }
 
   #suggest() {

@@ -6,6 +6,7 @@ const [AXIS, ROW, BAR] = [24, 19, 16];
 const TICKS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
 const SHORTEST_VIEW_S = 4;
 const LIVE_VIEW_S = 120;
+const SNAP = 4; // pixels within which a click goes to the start of a bar
 
 export class Timeline {
   #link;
@@ -26,7 +27,7 @@ export class Timeline {
     const tracks = $("tracks");
     new ResizeObserver(() => this.#moved()).observe(tracks);
     tracks.onpointerdown = (event) => {
-      if (event.button || this.#source.live) return;
+      if (event.button || !this.#source || this.#source.live) return;
       tracks.setPointerCapture(event.pointerId);
       this.#dragging = true;
       this.#point(event);
@@ -40,6 +41,8 @@ export class Timeline {
   open(source) {
     [this.#source, this.#lanes, this.#span] = [source, [], source?.live ? LIVE_VIEW_S : null];
     this.#asking = false;
+    this.#name();
+    clearedContext($("timeline"));
     this.#moved();
   }
 
@@ -83,6 +86,13 @@ export class Timeline {
     return this.#at(this.#lanes.at(-1), time)?.[2];
   }
 
+  // The phase or the step at that time, as an answer, if it has been scanned.
+  stageAt(kind, time) {
+    const lane = ["phase", "step"].includes(kind) && this.#lanes.find((lane) => lane.kind === kind);
+    const index = lane ? lane.intervals.findIndex(([start, end]) => start <= time + 1e-5 && time + 1e-5 < end) : -1;
+    return index >= 0 && { answer: lane.intervals[index][2], confidence: lane.confidences[index] };
+  }
+
   #at(lane, time) {
     return lane?.intervals.find(([start, end]) => start <= time && time < end);
   }
@@ -115,6 +125,7 @@ export class Timeline {
   }
 
   #point(event) {
+    if (!this.#source) return;
     const time = this.#timeAt(event);
     const row = Math.floor((event.clientY - $("tracks").getBoundingClientRect().top - AXIS) / ROW);
     const [lane, unseen] = [this.#lanes[row], this.#model.unseen[this.unseenAt(time)]];
@@ -129,7 +140,8 @@ export class Timeline {
     const half = tip.offsetWidth / 2;
     tip.style.left = `${clamp(event.clientX, half, innerWidth - half)}px`;
     tip.style.top = `${event.clientY - 12}px`;
-    if (this.#dragging) this.#seek(time);
+    const start = lane?.intervals.find(([start]) => Math.abs(this.#x(start) - this.#x(time)) <= SNAP)?.[0];
+    if (this.#dragging) this.#seek(start ?? time);
   }
 
   #wheel(event) {
@@ -150,7 +162,7 @@ export class Timeline {
   #colour(lane, label) {
     if (lane.kind === "unseen") return this.#model.unseen[label].colour;
     const kind = { tool: "state", answer: this.#questionOf(lane)?.kind }[lane.kind] ?? lane.kind;
-    return this.#model.colours[kind]?.[label] ?? (this.#model.colours.state ? this.#model.in_view : this.#questionOf(lane).colour);
+    return this.#model.colours[kind]?.[label] ?? this.#questionOf(lane).colour;
   }
 
   #name() {
@@ -194,7 +206,7 @@ export class Timeline {
         context.fillStyle = colours.get(label);
         context.fillRect(left, top, width, BAR);
         const text = lane.kind === "unseen" ? this.#model.unseen[label].title.toLowerCase() : label;
-        context.fillStyle = lane.kind === "unseen" ? "#fff" : "#0b0e13";
+        context.fillStyle = lane.kind === "unseen" || colours.get(label) === this.#model.colours.state[label] ? "#fff" : "#0b0e13";
         if (width > 24 && context.measureText(text).width + 10 < width) context.fillText(text, left + 5, top + BAR / 2 + 0.5);
       }
     });

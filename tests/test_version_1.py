@@ -46,9 +46,9 @@ def test_a_summary_folder_keeps_its_rows_as_more_are_added_and_a_later_one_is_re
     run(*command)
     for table in ("intervals.csv", "totals.csv"):
         lines = (folder / table).read_text().splitlines()
-        assert [line for line in lines if clip.name not in line] == (
-            FOLDER / "summary" / table
-        ).read_text().splitlines()
+        old = (FOLDER / "summary" / table).read_text().splitlines()
+        kept = [line for line in lines if clip.name not in line]
+        assert kept == old or kept == [f"{old[0]},confidence", *(f"{line}," for line in old[1:])]
         assert any(clip.name in line for line in lines)
     record.write_text(record.read_text().replace("{", '{"format_version": 99, ', 1))
     assert "format version 99" in refused(*command)

@@ -14,7 +14,7 @@ from vqla.errors import BackendError, QuestionError, VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
 from vqla.model.matching import match_question, match_tools
-from vqla.model.metadata import Question
+from vqla.model.metadata import STAGE_KINDS, Question
 from vqla.model.model_file import ModelFile
 from vqla.model.reading import ResultReader
 from vqla.model.results import Outputs, Result, check_finite
@@ -55,18 +55,22 @@ class Engine:
         """
         in_use = None if tools is None else match_tools(tools, self.model.description)
         if questions is None:
-            rows = list(range(len(self.questions)))
+            asked = self.questions
         else:
             texts = [questions] if isinstance(questions, str) else list(questions)
             if not 1 <= len(texts) <= MAX_QUESTIONS:
                 raise QuestionError(f"{len(texts)} questions were given; ask from 1 to {MAX_QUESTIONS}")
-            rows = [match_question(text, self.questions) for text in texts]
+            asked = tuple(match_question(text, self.model.description) for text in texts)
+        # A query needs no row of the model's table, unless it is about the stage.
+        numbers = {question: row for row, question in enumerate(self.questions)}
+        by_kind = {question.kind: row for row, question in enumerate(self.questions) if question.kind in STAGE_KINDS}
+        rows = [numbers.get(question, by_kind.get(question.kind, 0)) for question in asked]
         distinct, order = np.unique(np.array(rows, np.int32), return_inverse=True)
         try:
             runner = self._loaded.runner(distinct)
         except Exception as error:  # the runtimes' own errors share no narrower base
             raise BackendError(self.model.path, {self.backend: first_line(error)}) from error
-        return Session(self.model, tuple(self.questions[row] for row in rows), runner, order, in_use)
+        return Session(self.model, asked, runner, order, in_use)
 
 
 class Session:

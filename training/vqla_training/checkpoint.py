@@ -65,6 +65,8 @@ class Checkpoint:
         """`changes` are to its config."""
         path = bundled.resolve(name_or_path, bundled.CHECKPOINT)
         description = read_description(path)
+        if description.architecture not in ARCHITECTURES:
+            raise VqlaError(f"{path}: is a {description.architecture}; install the package that adds that architecture")
         with _opened(path) as file:
             metadata, weights = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
             architecture, stored = ARCHITECTURES[description.architecture], json.loads(metadata["vqla.config"])

@@ -18,6 +18,7 @@ from vqla.apps.pool import SessionPool
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.imaging.frames import TimedFrame
+from vqla.timeline.tables import TOOL_COLUMNS, csv_lines, tool_rows
 from vqla.tracking.handover import Answered, Handover
 from vqla.tracking.video_session import Inference, VideoSession
 from vqla.video import FolderReader, LiveSource
@@ -37,9 +38,10 @@ class Destinations:
     video: Path | None = None
     caption: str | None = None  # drawn on every frame
     privacy: Privacy = field(default_factory=Privacy)
+    table: Path | None = None  # CSV, with a row for each instrument in each frame
 
     def check(self, inputs: list[Path], overwrite: bool) -> None:
-        files = [path for path in (self.jsonl, self.video) if path and path != STANDARD_OUTPUT]
+        files = [path for path in (self.jsonl, self.table, self.video) if path and path != STANDARD_OUTPUT]
         for index, path in enumerate(files):
             check_output(path, inputs + files[:index], overwrite)
         if self.video:
@@ -56,7 +58,7 @@ class StreamPipeline:
         self.frames_answered, self.dropped = 0, 0
         self.on_written: Callable[[Answered], object] = lambda _: None
         self.around_blocking_write: Callable[[], AbstractContextManager[None]] = nullcontext  # such as to a full pipe
-        self.is_clip = False  # so that its video starts at 0
+        self.cuts: list[float] = []  # the times at which stretches begin, which written video joins from 0
         self._stopped = False
         self._stop_source: Callable[[], None] = lambda: None
         self._started = time.perf_counter()
@@ -147,23 +149,30 @@ class StreamPipeline:
             return
         to, draw = self._destinations, None
         with ExitStack() as stack:
-            for path in filter(None, (to.jsonl, to.video)):
+            for path in filter(None, (to.jsonl, to.table, to.video)):
                 stack.enter_context(sole_writer(path))
             if to.video:
                 rate = self._live.rate if self._live else self._rate
                 open_writer = partial(
-                    VideoWriter, to.video, rate=rate, count=count, live=self._live is not None, is_clip=self.is_clip
+                    VideoWriter, to.video, rate=rate, count=count, live=self._live is not None, cuts=self.cuts
                 )
                 video = Annotator(open_writer, first, self._video, to.caption, to.privacy)
                 stack.callback(video.close)
                 draw = stack.enter_context(write_behind(video.write, WRITING_DEPTH))
             lines = stack.enter_context(LineFile(to.jsonl)) if to.jsonl else None
+            table = stack.enter_context(LineFile(to.table)) if to.table else None
+            if table:
+                table.write(csv_lines([TOOL_COLUMNS]))
             on_screen = to.jsonl == STANDARD_OUTPUT and sys.stdout.isatty()
             progress = stack.enter_context(tqdm(total=count, unit="frame", leave=False, disable=on_screen or None))
             for answered in chain([first], answers):
+                time_s = answered.time_s if self._timed else None
+                if table and (tools := answered.result.tools):
+                    with self.around_blocking_write() if table.may_block else nullcontext():
+                        table.write(csv_lines(tool_rows(answered.frame, time_s, tools)))
                 if lines:
                     with self.around_blocking_write() if lines.may_block else nullcontext():
-                        lines.write(answered.result.to_json(answered.frame, answered.time_s if self._timed else None))
+                        lines.write(answered.result.to_json(answered.frame, time_s))
                 if draw:
                     draw(answered)
                 self.frames_answered += 1

@@ -30,8 +30,12 @@ def add_questions(parser: ArgumentParser) -> None:
     )
 
 
-def add_video_options(parser: ArgumentParser) -> None:
+def add_stereo(parser: ArgumentParser) -> None:
     parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top view")
+
+
+def add_video_options(parser: ArgumentParser) -> None:
+    add_stereo(parser)
     parser.add_argument("--no-smooth", dest="smooth", action="store_false", help="give each frame's own answers")
 
 

@@ -1,5 +1,6 @@
 """Answer about every frame of a recording, or the newest frames of a live source."""
 
+import math
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -36,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_engine(parser)
     add_questions(parser)
     parser.add_argument("--jsonl", type=Path, metavar="FILE", help="a line for each frame; - is standard output")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="a row for each instrument in each frame")
     parser.add_argument("-o", "--output", type=Path, metavar="VIDEO", help="H.264 with the answers drawn on it")
     add_overwrite(parser)
     parser.add_argument("--start", type=seconds, metavar="TIME", help="as a player shows it: 90, 1:30 or 1:02:30.5")
@@ -74,9 +76,9 @@ def run(args: Namespace) -> None:
     from vqla.video.live.feeds import Replay
     from vqla.video.sources import is_stored, source_path
 
-    lines = args.jsonl or (None if args.output else STANDARD_OUTPUT)
+    lines = args.jsonl or (None if args.output or args.csv else STANDARD_OUTPUT)
     privacy = Privacy(tuple(map(Mask.parse, args.mask)), args.keep_not_surgery, args.keep_all)
-    destinations = Destinations(lines, args.output, privacy=privacy)
+    destinations = Destinations(lines, args.output, privacy=privacy, table=args.csv)
     path, clip = source_path(args.source), args.start is not None or args.end is not None
     with ExitStack() as stack:
         source = open_source(
@@ -89,11 +91,15 @@ def run(args: Namespace) -> None:
             raise VqlaError(f"{source.name}: is not a file, so it has no --start or --end; leave them out")
         span = () if isinstance(source, LiveSource) else _span(source, args.start, args.end)
         engine = open_engine(args)
+        if args.csv and not engine.model.description.detector:
+            raise VqlaError("this model lists no instruments, so --csv would be empty; use --jsonl")
+        if args.csv == lines == STANDARD_OUTPUT:
+            raise VqlaError("--csv and --jsonl cannot both go to standard output; name a file for one")
         stream = StreamPipeline(
             VideoSession(open_session(engine, args), smooth=args.smooth, stereo=args.stereo or source.stated_stereo()),
             destinations,
         )
-        stream.is_clip = bool(args.start)
+        stream.cuts = [-math.inf] if args.start else []
         interrupt = DeferredInterrupt(stream.stop)
         stream.around_blocking_write = interrupt.allowed
         if isinstance(source, LiveSource) or args.realtime:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from vqla._util.files import check_input
 from vqla._util.threads import usable_cores
-from vqla.cli.options import add_model, add_overwrite, add_tools, add_track
+from vqla.cli.options import add_model, add_overwrite, add_stereo, add_tools, add_track
 from vqla.engine import Engine
 from vqla.errors import VqlaError
-from vqla.tracking.video_session import STEREO_LAYOUTS
 
 RATES = (0.1, 60)
 
@@ -23,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, default=Path("summary"), metavar="FOLDER", help="default: summary")
     parser.add_argument("--rate", type=float, metavar="N", help="frames to look at in each second (default: 3)")
-    parser.add_argument("--stereo", choices=STEREO_LAYOUTS, help="answer about the left or top view")
+    add_stereo(parser)
     parser.add_argument("--backend", metavar="NAME", help="one that `vqla info` lists (default: the fastest)")
     parser.add_argument("--jobs", type=int, metavar="N", help="the most recordings at once (default: one a core)")
     add_track(parser)

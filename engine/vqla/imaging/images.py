@@ -31,6 +31,17 @@ def read_image(path: Path) -> PackedFrame:
         raise VqlaError(f"{path}: cannot be read ({error}); copy or save it again") from None
 
 
+def is_image(path: Path) -> bool:
+    """Pillow knows the header of MPEG video too, and reads none of it."""
+    if path.suffix.lower() in IMAGE_SUFFIXES or not path.is_file():
+        return True
+    try:
+        with _open(path) as image:
+            return image.format != "MPEG"
+    except (OSError, Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return False
+
+
 def _open(path: Path) -> Image.Image:
     with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
         return Image.open(path)

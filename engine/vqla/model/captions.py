@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vqla.model.metadata import Description, Question
+from vqla.model.metadata import STAGE_KINDS, Description, Question
+from vqla.model.queries import Query
 from vqla.model.results import Answer, Corners, Result
 
 CONFIDENT = 0.5
@@ -26,21 +27,26 @@ def captions(description: Description, questions: Sequence[Question], result: Re
         return [], [description.detector.other_surgery_hint]
     if result.status != "ok":
         return [], [result.status]
-    chosen = len(set(questions)) < len(description.questions)
+    chosen = set(questions) != set(description.questions)
+    pairs = dict(zip(questions, result.answers, strict=True))
+    queried = {question: answer for question, answer in pairs.items() if isinstance(question, Query)}
     shown = [
         (question, answer)
-        for question, answer in dict(zip(questions, result.answers, strict=True)).items()
-        if answer.answer != question.absent
+        for question, answer in pairs.items()
+        if question not in queried
+        and answer.answer != question.absent
         and (chosen or (is_trusted(question, answer.confidence) and not question.is_anatomy))
     ]
     subjects = {question.subject for question in questions}
-    lists_all = not chosen or any(question.kind == "tools" for question in questions)
+    lists_all = not chosen or any(
+        it.kind == "tools" or (it in queried and it.kind not in STAGE_KINDS and not it.subject) for it in questions
+    )
     tags = [
         Tag(tool.name, tool.box_xyxy, tool.tip_xy, tool.name)
         for tool in result.tools or ()
         if lists_all or tool.name in subjects
     ]
-    notes = []
+    notes = [f"{question.text} {answer.answer}" for question, answer in queried.items()]
     for question, answer in shown:
         name, detail = question.subject or question.kind, _detail(question, answer)
         if answer.box_xyxy is None:

@@ -1,21 +1,21 @@
 """The list of instruments, and the one rule by which every answer about a tool is read from it."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vqla.model.metadata import (
     FIRST_CLASS_COLUMN,
     NO_TOOLS,
-    QUADRANTS,
     UNKNOWN_TOOL,
     YES,
     Description,
     Question,
 )
+from vqla.model.queries import Query, quadrant
 
 SCORE = FIRST_CLASS_COLUMN - 1
 NOT_IN_USE = 0.01  # the prior odds of a tool that is said not to be in use; a sure one is `unknown`, not misnamed
@@ -27,6 +27,7 @@ class RawAnswer(NamedTuple):
     answer: str
     confidence: float
     box: Sequence[float] | None  # in 0..1 of the ROI
+    shares: Mapping[str, float] = {}  # of all stages, for a question about one of them
 
 
 @dataclass
@@ -50,11 +51,15 @@ class InstrumentList:
         self._columns = [detector.classes.index(name) for name in self._names]
         self._prior = np.array([1 if in_use is None or name in in_use else NOT_IN_USE for name in detector.classes])
         self._is_other = np.array([name in detector.other_surgery for name in detector.classes], float)
-        self._attributes, start = {}, self._classes.stop
+        self._attributes: dict[tuple[str | None, str], tuple[tuple[str, ...], slice]] = {}
+        start = self._classes.stop
         for question in filter(detector.is_attribute, description.questions):
-            self._attributes[question.text] = slice(start, start := start + len(question.present_answers))
+            columns = slice(start, start := start + len(question.present_answers))
+            self._attributes[question.subject, question.kind] = question.present_answers, columns
 
     def covers(self, question: Question) -> bool:
+        if isinstance(question, Query):
+            return not question.stage
         return question.kind == "tools" or question.subject in self.detector.classes
 
     def listed(self, rows: np.ndarray) -> list[Instrument]:
@@ -91,8 +96,31 @@ class InstrumentList:
     def visibility(self, rows: np.ndarray) -> dict[str, float]:
         """The probability that each tool is in view. Detections under the threshold count too."""
         missing = (1 - rows[:, SCORE, None] * self.class_probabilities(rows)).prod(axis=0).clip(1e-6, 1 - 1e-6)
-        odds = ((1 - missing) / missing) ** self.detector.visible_scale * math.exp(self.detector.visible_shift)
-        return dict(zip(self._names, (odds / (1 + odds)).tolist(), strict=True))
+        return dict(zip(self._names, self.calibrated(1 - missing).tolist(), strict=True))
+
+    def calibrated(self, share: Any) -> Any:
+        """From the probability of being boxed rightly to that of being there at all."""
+        odds = (share / (1 - share + 1e-12)) ** self.detector.visible_scale * math.exp(self.detector.visible_shift)
+        return odds / (1 + odds)
+
+    def name_probabilities(self, instrument: Instrument) -> dict[str, float]:
+        return dict(zip(self._names, self.class_probabilities(np.array([instrument.row]))[0].tolist(), strict=True))
+
+    def attribute_probabilities(self, instrument: Instrument, kind: str, name: str | None = None) -> dict[str, float]:
+        """Of its states or its targets. Empty if its tool has none."""
+        answers, columns = self._attributes.get((name or instrument.name, kind), ((), slice(0)))
+        return dict(zip(answers, instrument.row[columns], strict=True))
+
+    def attribute(self, instrument: Instrument, kind: str, name: str | None = None) -> str | None:
+        shares = self.attribute_probabilities(instrument, kind, name)
+        key = name or instrument.name, kind
+        return list(shares)[_steady_choice(list(shares.values()), instrument.shown, key)] if shares else None
+
+    def on_that_side(self, offset: float) -> float:
+        return (1 + math.tanh(self.detector.quadrant_scale * offset / 2)) / 2
+
+    def in_its_quadrant(self, box: Sequence[float]) -> float:
+        return math.prod(self.on_that_side(abs(box[axis] + box[axis + 2] - 1) / 2) for axis in range(2))
 
     def answer(self, question: Question, instruments: Sequence[Instrument], visibility: dict[str, float]) -> RawAnswer:
         """With several of a tool in view, it is about the first."""
@@ -111,12 +139,11 @@ class InstrumentList:
         if question.kind == "presence":
             return RawAnswer(YES, visible, box)
         if question.from_box:
-            across, down = ((box[axis] + box[axis + 2] - 1) / 2 for axis in range(2))
-            sure = [1 / (1 + math.exp(-self.detector.quadrant_scale * abs(offset))) for offset in (across, down)]
-            return RawAnswer(QUADRANTS[(across >= 0) + 2 * (down >= 0)], visible * sure[0] * sure[1], box)
-        probabilities = instrument.row[self._attributes[question.text]]
-        best = _steady_choice(probabilities, instrument.shown, question.text)
-        return RawAnswer(question.present_answers[best], visible * probabilities[best], box)
+            return RawAnswer(quadrant(box), visible * self.in_its_quadrant(box), box)
+        best = str(self.attribute(instrument, question.kind, question.subject))
+        return RawAnswer(
+            best, visible * self.attribute_probabilities(instrument, question.kind, question.subject)[best], box
+        )
 
 
 def _steady_choice(probabilities: list[float], shown: dict[object, int], key: object) -> int:

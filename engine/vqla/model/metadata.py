@@ -13,6 +13,7 @@ UNKNOWN_TOOL = "unknown"
 YES, NO, NO_TOOLS = "yes", "no", "none"
 QUADRANTS = ("left-top", "right-top", "left-bottom", "right-bottom")
 OVERLAY_STRIDE = 16  # pixels of the input for each cell of that output
+STAGE_KINDS = ("phase", "step")
 DETECTIONS = 10  # rows of that output
 FIRST_CLASS_COLUMN = 7  # of a detection, after its box, its tip and its score
 

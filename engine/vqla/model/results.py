@@ -39,9 +39,9 @@ class Result:
     answers: list[Answer]
     tools: list[Tool] | None = None  # None from a model that lists no instruments
 
-    def to_json(self, frame: int, time_s: float | None) -> str:
+    def to_json(self, frame: int, time_s: float | None, **more: str) -> str:
         line = {"frame": frame, "time_s": time_s, "status": self.status, "answers": self.answers, "tools": self.tools}
-        return json.dumps(line, default=vars)
+        return json.dumps(line | more, default=vars)
 
 
 class Outputs(NamedTuple):

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vqla.model.captions import CONFIDENT
-from vqla.model.metadata import Question
+from vqla.model.metadata import STAGE_KINDS, Question
 from vqla.timeline.samples import OK, STATES, Timeline, vocabulary
 from vqla.tracking.phase import PhaseFilter
 
-STAGE_KINDS = ("phase", "step")
 WINDOW_S = 1.5  # an answer that lasts under half of its window is flicker
 STAGE_WINDOW_S = 10.0
 PHASE_STEP_S = 2.0

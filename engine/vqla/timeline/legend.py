@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from vqla.model.metadata import Question
+from vqla.model.metadata import STAGE_KINDS, Question
 from vqla.model.model_file import ModelFile
-from vqla.timeline.lanes import STAGE_KINDS
 from vqla.timeline.samples import vocabulary
 
 # Light enough for dark text, and apart from each other on a dark ground and on a white one.

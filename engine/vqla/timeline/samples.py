@@ -1,12 +1,15 @@
 """Sampled answers, packed so that hours of them stay small, and laid out in time."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
+from vqla.model.instruments import SCORE
 from vqla.model.metadata import Question, Workflow
+from vqla.model.query_answers import FAINTEST, Listing
 from vqla.model.results import Answer, Result, Status, Tool
 
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -42,6 +45,7 @@ class Packer:
                 ("roi", "i4", (4,)),
                 ("phase_evidence", "f4", (len(workflow.shares) if workflow else 0,)),
                 ("tools", object),
+                ("detections", object),
             ]
         )
 
@@ -56,13 +60,15 @@ class Packer:
         result: Result,
         roi: Sequence[int] = (0,) * 4,
         phase_evidence: np.ndarray | None = None,
+        listing: Listing | None = None,
     ) -> tuple:
         tools = None if result.tools is None else [tuple(vars(tool).values()) for tool in result.tools]
         if not result.answers:
-            return time_s, frame, STATES.index(result.status), 0, 0, 0, roi, 0, tools
+            return time_s, frame, STATES.index(result.status), 0, 0, 0, roi, 0, tools, None
         pairs = zip(self._numbers, result.answers, strict=True)
         answers = [numbers.setdefault(answer.answer, len(numbers)) for numbers, answer in pairs]
         boxes = [answer.box_xyxy or (np.nan,) * 4 for answer in result.answers]
+        detections = listing and listing.rows[listing.rows[:, SCORE] > FAINTEST].astype(np.float32)
         confidences = [answer.confidence for answer in result.answers]
         return (
             time_s,
@@ -74,33 +80,27 @@ class Packer:
             roi,
             0 if phase_evidence is None else phase_evidence,
             tools,
+            detections,
         )
 
     def marker(self, time_s: float, state: int) -> tuple:
         """A row for the start of a stretch with no frame to look at."""
-        return time_s, -1, state, 0, 0, 0, 0, 0, None
+        return time_s, -1, state, 0, 0, 0, 0, 0, None, None
 
     def piece(self, start_s: float, end_s: float, rows: list[tuple]) -> Piece:
         return Piece(start_s, end_s, np.array(rows, self._type))
 
-    def json_lines(self, rows: np.ndarray, columns: Sequence[int], start_s: float = 0) -> Iterator[str]:
-        """A line for each sampled frame, with the answers to the questions in `columns`."""
-        rows = rows[rows["state"] < DAMAGED]
-        asked = [(self.questions[column].text, self.labels(column)) for column in columns]
-        for row in rows:
-            numbers = row["answers"][columns].tolist()
-            confidences = row["confidences"][columns].astype(float).round(4).tolist()
-            boxes = row["boxes"][columns].astype(float).round(1).tolist()
+    def results(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Result]]:
+        """Each sampled frame's row, and what it holds."""
+        asked = [(question.text, self.labels(column)) for column, question in enumerate(self.questions)]
+        for row in rows[rows["state"] < DAMAGED]:
+            confidences, boxes = row["confidences"].astype(float).round(4), row["boxes"].astype(float).round(1)
+            fields = zip(asked, row["answers"].tolist(), confidences.tolist(), boxes.tolist(), strict=True)
             answers = [
-                Answer(text, texts[number], confidence, None if np.isnan(box[0]) else tuple(box))
-                for (text, texts), number, confidence, box in zip(asked, numbers, confidences, boxes, strict=True)
+                Answer(text, texts[number], confidence, None if math.isnan(box[0]) else tuple(box))
+                for (text, texts), number, confidence, box in (fields if row["state"] == OK else ())
             ]
-            result = Result(
-                STATUSES[row["state"]],
-                answers if row["state"] == OK else [],
-                row["tools"] and [Tool(*it) for it in row["tools"]],
-            )
-            yield result.to_json(int(row["frame"]), round(float(row["time_s"]) - start_s, 6)) + "\n"
+            yield row, Result(STATUSES[row["state"]], answers, row["tools"] and [Tool(*it) for it in row["tools"]])
 
 
 def vocabulary(question: Question) -> tuple[str, ...]:

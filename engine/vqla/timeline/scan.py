@@ -47,7 +47,14 @@ def scan(
             else:
                 result = video.answer(frame, time_s)
                 rows.append(
-                    packer.row(time_s, round((time_s - reader.start_s) * rate), result, video.roi, video.phase_evidence)
+                    packer.row(
+                        time_s,
+                        round((time_s - reader.start_s) * rate),
+                        result,
+                        video.roi,
+                        video.phase_evidence,
+                        video.listing,
+                    )
                 )
             reached = time_s + 1 / rate
     yield packer.piece(since, max(reached, reader.end_s or -math.inf) if end_s == math.inf else end_s, rows)

@@ -1,26 +1,31 @@
-"""Lanes as rows of CSV: the intervals, and their totals."""
+"""Rows of CSV: intervals, their totals, and the instruments of frames."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 import numpy as np
 
-from vqla.timeline.lanes import STAGE_KINDS, Lane
+from vqla.model.metadata import STAGE_KINDS
+from vqla.model.results import Tool
+from vqla.timeline.lanes import Lane
 
 Row = Sequence[str | float]
 
-INTERVAL_COLUMNS = ("recording", "kind", "name", "detail", "start_s", "end_s", "duration_s")
+INTERVAL_COLUMNS = ("recording", "kind", "name", "detail", "start_s", "end_s", "duration_s", "confidence")
 TOTAL_COLUMNS = ("recording", "kind", "name", "detail", "intervals", "duration_s", "share_of_seen")
+TOOL_COLUMNS = ("frame", "time_s", "track", "name", "confidence", "x1", "y1", "x2", "y2", "tip_x", "tip_y")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def interval_rows(recording: str, lanes: Iterable[Lane]) -> Iterator[Row]:
     for lane in lanes:
-        for start, end, label in lane:
+        confidences = [""] * len(lane.starts) if lane.confidences is None else lane.confidences.tolist()
+        for (start, end, label), confidence in zip(lane, confidences, strict=True):
             name, detail = (label, "") if lane.kind in (*STAGE_KINDS, "unseen") else (lane.name, label)
             start, end = round(start, 3), round(end, 3)
-            yield recording, lane.kind, name, detail, start, end, round(end - start, 3)
+            yield recording, lane.kind, name, detail, start, end, round(end - start, 3), confidence
 
 
 def total_rows(recording: str, lanes: Sequence[Lane], length_s: float) -> Iterator[Row]:
@@ -49,6 +54,17 @@ def total_rows(recording: str, lanes: Sequence[Lane], length_s: float) -> Iterat
 def seen_seconds(lanes: Iterable[Lane], length_s: float) -> float:
     unseen_s = sum(float((lane.ends - lane.starts).sum()) for lane in lanes if lane.kind == "unseen")
     return max(0.0, round(length_s - unseen_s, 3))
+
+
+def tool_rows(frame: int, time_s: float | None, tools: Iterable[Tool]) -> Iterator[Row]:
+    for it in tools:
+        yield frame, "" if time_s is None else time_s, it.track or "", it.name, it.confidence, *it.box_xyxy, *it.tip_xy
+
+
+def csv_lines(rows: Iterable[Row]) -> str:
+    """Without the last one's end."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return text.getvalue().removesuffix("\n")
 
 
 def write_csv(file: TextIO, columns: Row, rows: Iterable[Row]) -> None:

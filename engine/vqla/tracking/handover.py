@@ -13,6 +13,7 @@ from vqla.engine import Session
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, TimedFrame, host_frame, is_on_gpu
+from vqla.model.query_answers import Listing
 from vqla.model.results import Result
 from vqla.tracking.video_session import VideoSession, check_time
 
@@ -30,6 +31,7 @@ class Answered:
     submitted: float  # by `time.monotonic`
     image: HostFrame | None = field(default=None, repr=False, compare=False)  # only after `submit_frame`
     overlay: np.ndarray | None = field(default=None, repr=False, compare=False)  # the model's map of panels and insets
+    listing: Listing | None = field(default=None, repr=False, compare=False)  # for questions that come later
 
 
 class _Job(NamedTuple):
@@ -179,7 +181,9 @@ class Handover:
     def _answer(self, job: _Job, video: VideoSession) -> None:
         result = video.answer(job.frame, job.time_s)
         image = None if job.buffers else job.frame
-        answered = Answered(job.number, job.time_s, result, video.roi, job.submitted, image, video.overlay)
+        answered = Answered(
+            job.number, job.time_s, result, video.roi, job.submitted, image, video.overlay, video.listing
+        )
         with self._calling:
             with self._lock:
                 if video is not self._video:

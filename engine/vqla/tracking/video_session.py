@@ -13,7 +13,8 @@ from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, host_frame
 from vqla.imaging.preprocessing import crop
-from vqla.model.instruments import Instrument, RawAnswer
+from vqla.model.instruments import RawAnswer
+from vqla.model.query_answers import Listing
 from vqla.model.results import Outputs, Result, Status
 from vqla.tracking.phase import PhaseFilter
 from vqla.tracking.smoothing import Smoother
@@ -62,6 +63,7 @@ class VideoSession:
         self._borders = SteadyBorders()
         self.roi = self._borders.roi  # the region of interest within the last frame
         self.overlay: np.ndarray | None = None  # and the model's map of the panels and insets in it
+        self.listing: Listing | None = None  # from which its answers about tools were read
         self._thumbnail: np.ndarray | None = None
         self._time_s = self._outside_s = -math.inf
         self.phase_evidence: np.ndarray | None = None  # of the last frame, for those who can look both ways
@@ -100,7 +102,7 @@ class VideoSession:
         outputs, self.roi = (
             speculated if speculated and speculated[1] == borders.roi else self.session.run(frame, borders.roi)
         )
-        self.overlay = outputs.overlay
+        self.overlay, self.listing = outputs.overlay, None
         step_s, self._time_s, self.phase_evidence = time_s - self._time_s, time_s, None
         if outputs.status == "ok":  # colour bars and menus say nothing of where the ROI is
             self._borders = borders
@@ -137,24 +139,40 @@ class VideoSession:
         return "other-surgery" if is_other else "ok"
 
     def _result(self, outputs: Outputs, time_s: float) -> Result:
-        reader, listed, visibility = self._reader, list[Instrument](), {}
-        if reader.instruments and self._tracker and outputs.detections is not None:
-            listed, rows = self._tracker(outputs.detections, time_s)
-            visibility = reader.instruments.visibility(rows)
+        reader = self._reader
+        if self._tracker and outputs.detections is not None:
+            self.listing = Listing(*self._tracker(outputs.detections, time_s))
         if self.smooth and self._smoother:
             own = Outputs(outputs.probabilities[reader.direct], outputs.boxes[reader.direct], outputs.signal)
             steady = zip(reader.direct, *(part.tolist() for part in self._smoother(own, time_s)), strict=True)
-            direct = {row: RawAnswer(self.session.answers[number], share, box) for row, number, share, box in steady}
+            direct = {
+                row: RawAnswer(
+                    self.session.answers[number],
+                    share,
+                    box,
+                    reader.stage_shares(outputs, row) if row in reader.stage_checks else {},
+                )
+                for row, number, share, box in steady
+            }
         else:
             direct = reader.direct_answers(outputs)
         if self._phase:
             phases = self.session.questions[self._phase_rows[0]].answers
             probabilities = outputs.probabilities[self._phase_rows[0], list(map(self.session.answers.index, phases))]
+            visibility = reader.instruments.visibility(self.listing.rows) if reader.instruments and self.listing else {}
             self.phase_evidence = self._phase.evidence(probabilities, visibility)
             if self.smooth:
                 belief = self._phase(self.phase_evidence, time_s)
-                direct |= dict.fromkeys(self._phase_rows, RawAnswer(phases[belief.argmax()], float(belief.max()), None))
-        return reader.result(direct, listed, visibility, self.roi)
+                direct |= dict.fromkeys(
+                    self._phase_rows,
+                    RawAnswer(
+                        phases[belief.argmax()],
+                        float(belief.max()),
+                        None,
+                        dict(zip(phases, belief.tolist(), strict=True)),
+                    ),
+                )
+        return reader.result(direct, self.listing, self.roi)
 
 
 def _thumbnail(frame: HostFrame, roi: Rectangle) -> np.ndarray | None:

@@ -48,7 +48,7 @@ class Screening:
     def push(self, answered: Answered, image: HostFrame) -> Iterator[Screened]:
         """The frames that are now ready, in order."""
         status, overlay = self._judged(answered, image)
-        if status not in self._shown or (self._held and self._held[0].answered.roi != answered.roi):
+        if status not in self._shown or (self._held and _is_break(self._held[-1].answered, answered)):
             yield from self.flush()
         if status not in self._shown:
             yield Screened(answered, image, status, None)
@@ -83,6 +83,10 @@ class Screening:
             self._warned = True
             logger.warning("Frames that the %s model takes for no surgery are black; see --keep-not-surgery.", STAND_IN)
         return "not-surgery" if outputs.status == "not-surgery" else status, outputs.overlay
+
+
+def _is_break(before: Answered, after: Answered) -> bool:
+    return before.roi != after.roi or after.time_s - before.time_s > SEARCH_EVERY_S
 
 
 def overlay_regions(overlay: np.ndarray) -> list[np.ndarray]:

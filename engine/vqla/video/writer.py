@@ -1,7 +1,7 @@
 """Writes H.264 video that plays in a browser: 8-bit 4:2:0, limited range, even sides. It is given only pixels
 and their times, so nothing else of a source can reach the file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -13,6 +13,7 @@ from av.video.reformatter import ColorRange
 
 from vqla.errors import VqlaError
 from vqla.imaging.frames import ColourMatrix, HostFrame, YuvFrame, rgb_to_yuv
+from vqla.video.decoding import SLACK_S
 from vqla.video.display import MATRIX_CODES, planes_of
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
@@ -28,15 +29,17 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """The first frame sets the size. With `live`, the encoder holds no frames back. A clip's times start at 0.
+    """The first frame sets the size. With `live`, the encoder holds no frames back. From each time in `cuts`, the
+    video goes on with no gap.
 
     MP4 is written in fragments. If `count` says that it will be short, closing makes an ordinary MP4 of it.
     """
 
     def __init__(
-        self, path: Path, first: HostFrame, rate: Fraction, count: int | None, live: bool, is_clip: bool = False
+        self, path: Path, first: HostFrame, rate: Fraction, count: int | None, live: bool, cuts: Sequence[float] = ()
     ) -> None:
-        self._path, self._last_pts, self._is_clip = path, -1, is_clip
+        self._path, self._last_pts, self._cuts = path, -1, list(cuts)
+        self._frame_ticks = round(1 / rate / TIME_BASE)
         self._matrix: ColourMatrix = first.matrix if isinstance(first, YuvFrame) else "bt709"
         self._origin_s: float | None = None
         self._failure: VqlaError | None = None
@@ -59,8 +62,13 @@ class VideoWriter:
         _paint(frame, canvas)
         if draw:
             draw(canvas)
-        if self._origin_s is None:
-            self._origin_s = 0 if 0 <= time_s < DATE_S and not self._is_clip else time_s
+        if self._cuts and time_s >= self._cuts[0] - SLACK_S:
+            self._cuts = [cut for cut in self._cuts if cut - SLACK_S > time_s]
+            self._origin_s = time_s - (
+                0 if self._last_pts < 0 else float((self._last_pts + self._frame_ticks) * TIME_BASE)
+            )
+        elif self._origin_s is None:
+            self._origin_s = 0 if 0 <= time_s < DATE_S else time_s
         copy.time_base = TIME_BASE
         copy.pts = self._last_pts = max(round((time_s - self._origin_s) / TIME_BASE), self._last_pts + 1)
         self._encode(copy)

@@ -257,6 +257,20 @@ def test_cards_downloads_and_bars_agree(page, tmp_path):
         expect(page.locator("#answers .answer")).not_to_have_text("not-visible")
 
 
+def test_queries_get_a_card_and_a_lane_and_intervals_are_links(server, page):
+    page.goto(f"{server.address}#t=1.5")
+    expect(page.locator("#progress")).to_have_text("Fully scanned")
+    ask(page, "how many tools are there")
+    expect(page.locator("#answers .answer")).to_have_text("2")
+    expect(page.locator("#lane-names li").first).to_have_text("How many tools are visible?")
+    ask(page, "when was the hook used")
+    expect(page.locator("#answers .answer").last).to_contain_text("could not be seen")
+    page.reload()
+    page.click("#answers .intervals a")
+    until(page, f"{SHOWN} > 6 && {SHOWN} < 7")
+    assert json.loads(download(page, "#jsonl")[1].splitlines()[5])["answers"][0]["answer"] == "2"
+
+
 def test_in_a_small_window_what_was_asked_is_in_view_and_space_presses_a_button(server, page):
     page.set_viewport_size({"width": 700, "height": 600})
     page.goto(f"{server.address}#q=0,1,2,3,4,5,6")

@@ -21,6 +21,7 @@ from vqla import VideoSession, VqlaError
 from vqla.apps.serve import picked_file
 from vqla.apps.serve import recording as recording_module
 from vqla.apps.serve.frame_message import jpeg_of
+from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording, frames_from
 from vqla.imaging.frames import YuvFrame, frame_from_array
 from vqla.video import VideoReader
@@ -147,7 +148,9 @@ def test_the_scan_starts_at_the_playhead_and_then_fills_the_rest(engine, operati
     pieces = recording.journal.pieces
     assert (pieces[0].start_s, pieces[-1].end_s) == (8, 8)
     assert sum(piece.end_s - piece.start_s for piece in pieces) == pytest.approx(LENGTH_S, abs=1 / RATE)
-    assert [label for _, _, label in recording.journal.lanes([])[-1]] == ["no-signal"]
+    assert [
+        label for _, _, label in recording.journal.lanes(QuestionTable(engine.model.description, None), [])[-1]
+    ] == ["no-signal"]
 
 
 def test_a_scan_that_fails_says_why(engine, tmp_path):

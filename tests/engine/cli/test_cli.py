@@ -29,7 +29,14 @@ def test_ask_answers_each_image_in_order(tmp_path):
     asking = ("ask", tool, black, "--model", "drawings", "-q", "show me the scissors")
     first, second = map(json.loads, run("vqla", *asking, "--json").stdout.splitlines())
     assert (first["frame"], first["time_s"], first["answers"][0]["answer"]) == (0, None, "right-top")
-    assert second == {"frame": 1, "time_s": None, "status": "no-signal", "answers": [], "tools": []}
+    assert second == {
+        "frame": 1,
+        "time_s": None,
+        "status": "no-signal",
+        "answers": [],
+        "tools": [],
+        "source": str(black),
+    }
     table = run("vqla", *asking).stdout
     assert table.index("tool.png") < table.index("right-top") < table.index("black.png") < table.index("no-signal")
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from support.stub_models import FOREIGN, GRASPER, HOOK, detection, grey, listing_model, random_detections
-from vqla import Engine, QuestionError, Tool, VideoSession
+from support.stub_models import FOREIGN, GRASPER, HOOK, detection, grey, listing_model, random_detections, table_model
+from vqla import Engine, Question, QuestionError, Tool, VideoSession
 
 
 def result_for(tmp_path, rows, tools=None):
@@ -62,6 +62,50 @@ def test_another_kind_of_surgery_gets_no_answers_and_one_stray_instrument_does(t
     assert (result.status, result.answers, result.tools) == ("other-surgery", [], [])
     result = result_for(tmp_path, [detection(0.3, 0.3, GRASPER), detection(0.7, 0.7, FOREIGN)])
     assert (result.status, [it.name for it in result.tools]) == ("ok", ["grasper", "unknown"])
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "box"),
+    [
+        ("how many tools are there", "3", None),
+        ("how many graspers", "2", None),
+        ("where are the graspers", "left-top, right-bottom", (20, 20, 60, 40)),
+        ("where is the right grasper", "right-bottom", (120, 50, 160, 70)),
+        ("where is the right hook", "not-visible", None),
+        ("which tool is at the bottom left", "hook", (40, 70, 80, 90)),
+        ("which tool is at the top right", "none", None),
+        ("what tool is that", "grasper", (20, 20, 60, 40)),
+        ("which tool is cutting", "hook", (40, 70, 80, 90)),
+        ("is the hook cutting", "yes", (40, 70, 80, 90)),
+        ("is the hook idle", "no", None),
+        ("where is the tip of the grasper", "left-top", (27, 23.5, 33, 26.5)),
+    ],
+)
+def test_queries_are_read_from_the_list(tmp_path, question, answer, box):
+    rows = [detection(0.2, 0.3), detection(0.7, 0.6), detection(0.3, 0.8, HOOK)]
+    session = Engine(listing_model(tmp_path / "stub.onnx", [rows]), backend="onnxruntime").session(question)
+    for result in (session(grey(0), pixel_format="rgb"), VideoSession(session)(grey(0), time_s=0, pixel_format="rgb")):
+        assert (result.answers[0].answer, result.answers[0].box_xyxy) == (answer, box)
+        assert 0.45 < result.answers[0].confidence < 1
+
+
+def test_a_counts_confidence_allows_for_what_was_not_listed(tmp_path):
+    rows = [detection(0.2, 0.3, score=0.8), detection(0.7, 0.6, score=0.3)]
+    session = Engine(listing_model(tmp_path / "stub.onnx", [rows]), backend="onnxruntime").session("how many tools")
+    first, second = (odds / (1 + odds) for odds in np.array([0.8 / 0.2, 0.3 / 0.7]) ** 0.9 * np.exp(0.2))
+    (answer,) = session(grey(0), pixel_format="rgb").answers
+    assert (answer.answer, answer.confidence) == ("1", round(first * (1 - second) + second * (1 - first), 4))
+
+
+def test_whether_it_is_a_phase_needs_no_list(tmp_path):
+    phase = Question("Which phase?", "phase", answers=("opening", "closing", "rest"), has_box=False)
+    engine = Engine(table_model(tmp_path / "stub.onnx", [phase], phase.answers, [[0.5, 0.3, 0.2]], [[0] * 4]))
+    session = engine.session(["are we in opening", "is this the closing phase"])
+    for result in (
+        session(grey(200), pixel_format="rgb"),
+        VideoSession(session)(grey(200), time_s=0, pixel_format="rgb"),
+    ):
+        assert [(it.answer, it.confidence) for it in result.answers] == [("yes", 0.5), ("no", 0.7)]
 
 
 @pytest.mark.parametrize("smooth", [False, True])

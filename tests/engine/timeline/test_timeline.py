@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +8,11 @@ from PIL import ImageColor
 
 from vqla.apps.summarize.chart import draw_chart
 from vqla.model.metadata import NOT_VISIBLE, Question
+from vqla.model.queries import query
 from vqla.model.results import Answer, Result
 from vqla.timeline.lanes import Lane, answer_lane, overview, overview_questions, tools_of
 from vqla.timeline.legend import IN_VIEW, model_name
+from vqla.timeline.over_time import answer_over_time
 from vqla.timeline.samples import DAMAGED, Packer, Timeline
 from vqla.timeline.tables import total_rows, write_csv
 
@@ -172,12 +173,32 @@ def test_presence_comes_from_the_best_question_that_can_tell_absence():
     assert overview_questions(questions) == [DOING, VISIBLE, boxless, PHASE]
 
 
-def test_packed_results_come_back_as_the_same_lines():
-    lines = list(Packer(QUESTIONS).json_lines(piece_of("c-!0x").rows, [0, 1, 2]))
-    expected = [result_of(it).to_json(n, n * STEP) + "\n" for n, it in enumerate("c-!0x") if it != "!"]
-    assert lines == expected
-    (line,) = Packer(QUESTIONS).json_lines(piece_of("c").rows, [2, 0])
-    assert [answer["answer"] for answer in json.loads(line)["answers"]] == ["opening", "left"]
+def test_packed_results_come_back_as_they_were():
+    results = [result for _, result in Packer(QUESTIONS).results(piece_of("c-!0x").rows)]
+    assert results == list(map(result_of, "c-0x"))
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer", "intervals"),
+    [
+        (query("when", "hook"), "0:02 to 0:04, 0:05 to 0:07, 0:12 to 0:14", [(2, 4), (5, 7), (12, 14)]),
+        (query("when", "hook", action="idle"), "0:05 to 0:07", [(5, 7)]),
+        (query("duration", "hook"), "0:06", [(2, 4), (5, 7), (12, 14)]),
+        (query("times", "hook"), "2", [(2, 4), (5, 7), (12, 14)]),  # it may have stayed while there was no signal
+        (query("start", stage="closing"), "0:14", [(14, 24)]),
+        (query("used", stage="opening"), "hook", [(2, 4), (5, 7), (12, 14)]),
+        (query("used", stage="closing"), "none", []),
+    ],
+)
+def test_questions_about_time_say_what_could_not_be_seen(asked, answer, intervals):
+    letters = "-" * 8 + "c" * 8 + "0" * 4 + "i" * 8 + "-" * 20 + "c" * 8 + "=" * 40
+    found = answer_over_time(asked, overview(timeline_of(letters), doubtful=True))
+    assert (found.answer, found.intervals_s, found.unseen_s) == (
+        f"{answer} (1.0 s could not be seen)",
+        intervals,
+        [(4, 5)],
+    )
+    assert found.confidence == (0.9123 if intervals else None)
 
 
 def test_names_stay_text_in_a_spreadsheet():

@@ -3,10 +3,11 @@ import pytest
 
 from vqla import Question
 from vqla.imaging.boxes import iou
+from vqla.model.queries import quadrant
 from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.copy_paste import tool_free_crop
 from vqla_training.data.instance_masks import extent
-from vqla_training.data.labels import Topic, quadrant
+from vqla_training.data.labels import Topic
 from vqla_training.data.scenes import Instance, Scene
 
 GEOMETRY = Augmentation(colour=0, paste=0, background=0, overlay=0, upside_down=0.5)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.stub_models import detection
+from vqla.imaging.boxes import Rectangle
 from vqla.model.instruments import Instrument
 from vqla_training.data.labels import Topic
 from vqla_training.data.scenes import Instance, Scene
@@ -14,7 +15,11 @@ def scene(*labels):
     instances = [Instance({Topic("location", name): None}, has_tip=True) for name, _ in labels]
     rows = np.array([detection(x, 0.5) for _, x in labels])
     return replace(
-        Scene.empty(np.zeros((2, 2, 3))), instances=instances, boxes=rows[:, :4], tips=rows[:, 4:6], aspect=2
+        Scene.empty(np.zeros((2, 2, 3))),
+        instances=instances,
+        boxes=rows[:, :4],
+        tips=rows[:, 4:6],
+        roi=Rectangle(0, 0, 2, 1),
     )
 
 

@@ -18,6 +18,7 @@ from vqla_training.drawings import write_drawings
 from vqla_training.evaluation.scoring import evaluate, open_model
 from vqla_training.experiments import study
 from vqla_training.experiments.plan import TABLES, name_of, published
+from vqla_training.experiments.rows import over_seeds
 from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.train.run import train
 from vqla_training.train.run_folder import RunFolder
@@ -73,6 +74,21 @@ def test_one_command_trains_both_stages_of_dmpl(data, tmp_path, capsys, frozen):
     assert bool(first.model.image_encoder.backbone.bn1.running_mean.any()) != frozen
     printed = capsys.readouterr().out
     assert "blind baseline" in printed and ("0.6953" in printed) == frozen
+
+
+def test_an_interval_is_students():
+    (row,) = over_seeds([[{"source": "measured", "accuracy": it}] for it in (0.5, 0.6, 0.7)])
+    assert (row["accuracy"], row["accuracy_interval"]) == pytest.approx((0.6, 4.303 * 0.1 / 3**0.5), abs=1e-3)
+
+
+@pytest.mark.slow
+def test_several_seeds_and_the_authors_protocol_stand_on_a_table_with_its_settings(data, tmp_path):
+    options = ["--tables", "comparison", "--models", "vqa-deit", "--seeds", "0", "1", "--best-epoch", *QUICK]
+    cli.main([str(data), "-o", str(tmp_path), *options, "--epochs", "3"])
+    last, best, blind = read_csv(tmp_path / "comparison.csv")
+    assert best["source"].startswith("best epoch") and float(best["accuracy"]) >= float(last["accuracy"])
+    assert float(last["miou_interval"]) > 0 and not blind["miou_interval"]
+    assert all(text in (tmp_path / "comparison.md").read_text() for text in ("±", "epochs 3", "seeds 0 1"))
 
 
 @pytest.mark.slow

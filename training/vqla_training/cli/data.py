@@ -1,15 +1,24 @@
 """The `vqla-data` command."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from vqla._util.files import atomic_path, check_output
 from vqla.cli.running import ArgumentParser, run_command
 from vqla.errors import VqlaError
+from vqla_training.cli import suggest
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = ArgumentParser(prog="vqla-data", description="Summarise and check a data set, and draw some labels.")
+    argv = sys.argv[1:] if argv is None else argv
+    if argv[:1] == ["suggest"]:
+        return suggest.main(argv[1:])
+    parser = ArgumentParser(
+        prog="vqla-data",
+        description="Summarise and check a data set, and draw some labels.",
+        epilog="`vqla-data suggest` picks frames of recordings to label.",
+    )
     parser.add_argument("data", type=Path, help="a folder of labelled frames; see docs/data.md")
     parser.add_argument("--samples", type=Path, metavar="IMAGE", help="draw 16 frames' labels, as PNG or JPEG")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing image")

@@ -1,15 +1,12 @@
 """The form that every data set is read into."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-import numpy as np
-
 from vqla.errors import VqlaError
-from vqla.model.metadata import QUADRANTS
 
 SPLITS = ("train", "val", "test")
 
@@ -95,11 +92,6 @@ class Dataset:
             return frames
         present = ", ".join(split for split in SPLITS if self.split(split))
         raise VqlaError(f"{self.root}: has no `{name}` frames, only {present}")
-
-
-def quadrant(box: Sequence[float] | np.ndarray) -> str:
-    """The quadrant of the centre of a box in 0..1."""
-    return QUADRANTS[int(box[0] + box[2] >= 1) + 2 * int(box[1] + box[3] >= 1)]
 
 
 def plain_name(name: str) -> str:

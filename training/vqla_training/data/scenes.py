@@ -14,10 +14,13 @@ from vqla.imaging.frames import PackedFrame, frame_from_array
 from vqla.imaging.images import read_image
 from vqla.imaging.preprocessing import InputSpec, preprocess
 from vqla.model.metadata import UNKNOWN_TOOL, YES, Question
+from vqla.model.queries import quadrant
 from vqla_training.data.image_checks import check_stated_size
 from vqla_training.data.instance_masks import extent, read_instance_mask, tip_of
-from vqla_training.data.labels import Coverage, LabelledFrame, Role, Topic, quadrant
+from vqla_training.data.labels import Coverage, LabelledFrame, Role, Topic
 from vqla_training.data.questions import tool_list
+
+UNIT_SQUARE = Rectangle(0, 0, 1, 1)
 
 
 class Fact(NamedTuple):
@@ -50,7 +53,7 @@ class Scene:
     coverage: Coverage = field(default_factory=Coverage)
     overlay: np.ndarray | None = None  # uint8, as the mask: 1 where panels, insets or text were drawn
     is_surgery: bool = True
-    aspect: float = 1.0  # the width of its ROI over the height
+    roi: Rectangle = UNIT_SQUARE  # in its frame
 
     @classmethod
     def empty(cls, image: np.ndarray, is_surgery: bool = True) -> Self:
@@ -62,6 +65,10 @@ class Scene:
     def size(self) -> tuple[int, int]:
         """The model's width and height."""
         return self.instance_mask.shape[1], self.instance_mask.shape[0]
+
+    @property
+    def aspect(self) -> float:
+        return (self.roi.right - self.roi.left) / (self.roi.bottom - self.roi.top)
 
     def indices(self, *roles: Role) -> list[int]:
         return [index for index, instance in enumerate(self.instances) if instance.role in roles]
@@ -122,8 +129,7 @@ def load_scenes(
         for labels in frames:
             frame = read_frame(labels)
             roi = find_roi(frame)
-            aspect = (roi.right - roi.left) / (roi.bottom - roi.top)
-            scenes.append(replace(_labelled_scene(labels, frame, roi, spec), aspect=aspect))
+            scenes.append(replace(_labelled_scene(labels, frame, roi, spec), roi=roi))
             pixels = frame.planes[0][roi.top : roi.bottom, roi.left : roi.right]
             pixels = change(pixels) if change else pixels
             height, width = np.minimum(pixels.shape[:2], (detail * spec.height, detail * spec.width)).tolist()

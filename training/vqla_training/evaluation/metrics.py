@@ -135,5 +135,9 @@ def _calibration_error(pairs: list[Pair]) -> float | None:
             true_answers = [str(fact.answer) for fact in facts] or [question.absent]
             confidences.append(reply.confidence)
             right.append(plain_name(reply.delivered) in map(plain_name, true_answers))
+    return calibration_error(confidences, right)
+
+
+def calibration_error(confidences: Sequence[float], right: Sequence[float]) -> float | None:
     gaps, _ = np.histogram(confidences, CALIBRATION_BINS, (0, 1 + 1e-6), weights=np.subtract(confidences, right))
     return float(np.abs(gaps).sum() / len(right)) if right else None

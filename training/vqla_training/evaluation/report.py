@@ -36,6 +36,17 @@ def format_report(report: dict[str, Any]) -> str:
         parts.append(aligned(rows))
     if "told_tools" in report:
         parts.append(_detection_table(report["model"]["detection"], report["told_tools"]))
+    if queries := report.get("queries"):
+        rows = [
+            [
+                kind,
+                str(it["count"]),
+                f"{it['accuracy']:.3f}" + ("" if it["blind"] is None else f" ({it['blind']:.3f})"),
+                "-" if it["calibration_error"] is None else f"{it['calibration_error']:.3f}",
+            ]
+            for kind, it in queries.items()
+        ]
+        parts.append(aligned([["from the list", "count", "accuracy", "calibration error"], *rows]))
     if "phase_in_order" in report:
         parts.append(f"The phase in order of time, as on video: {report['phase_in_order']:.3f}")
     if others := {status: count for status, count in report["statuses"].items() if status != "ok"}:

@@ -13,6 +13,7 @@ from accelerate import PartialState
 from tqdm import tqdm
 
 from vqla import Engine, VqlaError
+from vqla._util.files import atomic_path
 from vqla.backends import is_checkpoint
 from vqla.imaging.preprocessing import InputSpec
 from vqla.model.instruments import SCORE, Instrument
@@ -29,6 +30,7 @@ from vqla_training.data.synonyms import with_names_of
 from vqla_training.evaluation.detection import candidates, score_detections
 from vqla_training.evaluation.metrics import Reply, Truth, blind_replies, score
 from vqla_training.evaluation.phase import filtered, phase_sequences
+from vqla_training.evaluation.queries import score_queries
 from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.models.wrappers import InferenceWrapper
 
@@ -144,8 +146,10 @@ def score_blind(description: Description, scenes: Sequence[Scene], dataset: Data
     return score(questions, truth_of(scenes, questions, dataset), [replies] * len(scenes))
 
 
-def evaluate(model: OpenModel, dataset: Dataset, split: str, trained_on: Dataset | None = None) -> dict[str, Any]:
-    """A model's scores beside the blind baseline's."""
+def evaluate(
+    model: OpenModel, dataset: Dataset, split: str, trained_on: Dataset | None = None, predictions: Path | None = None
+) -> dict[str, Any]:
+    """A model's scores beside the blind baseline's. `predictions` gets a line of JSON for each frame."""
     description, dataset = model.description, with_names_of(dataset, model.description)
     frames, topics = dataset.required_split(split), {(it.kind, it.subject) for it in description.questions}
     labelled = trainable_questions(replace(dataset, frames=[replace(frame, split="train") for frame in frames]))
@@ -171,6 +175,13 @@ def evaluate(model: OpenModel, dataset: Dataset, split: str, trained_on: Dataset
     if description.detector and any(scene.indices("tool") for scene in scenes):
         in_use = _tools_in_use(frames, description.detector.tools)
         report["told_tools"] = score_outputs(description, outputs, scenes, truth, in_use, untrained)["detection"]
+        learned = load_scenes(with_names_of(trained_on or dataset, description).split("train"), NO_INPUT)
+        report["queries"] = score_queries(description, outputs, scenes, learned)
+    if predictions:
+        reader = ResultReader(description, description.questions)
+        with atomic_path(predictions) as scratch, scratch.open("w") as file:
+            for number, (frame, scene, each) in enumerate(zip(frames, scenes, outputs, strict=True)):
+                print(reader.read(each, scene.roi).to_json(number, frame.time_s, source=str(frame.image)), file=file)
     if description.workflow and any(frame.time_s is not None and frame.scene for frame in frames):
         beliefs, truths = filtered(description.workflow, phase_sequences(description, outputs, frames))
         report["phase_in_order"] = float(truths[np.arange(len(truths)), beliefs.argmax(axis=1)].mean())

@@ -3,7 +3,6 @@
 import csv
 import re
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -34,28 +33,33 @@ PLOTTED = ("accuracy", "macro_f", "miou", "published_miou")
 
 
 def markdown(rows: list[Row]) -> str:
-    def cell(name: str, value: Any) -> str:
+    def cell(name: str, row: Row) -> str:
+        if (value := row.get(name)) is not None and f"{name}_interval" in row:
+            return f"{value:.4f} ± {row[f'{name}_interval']:.4f}"
         if isinstance(value, float):
             return f"{value:.1f}" if name.endswith(("_m", "_min", "_ms")) else f"{value:.4f}"
         return "" if value is None else re.sub(r"([|<\[*`\\])", r"\\\1", str(value))
 
     names = _columns(rows)
     lines = [[HEADINGS[name] for name in names], ["---"] * len(names)]
-    lines += [[cell(name, row.get(name)) for name in names] for row in rows]
+    lines += [[cell(name, row) for name in names] for row in rows]
     return aligned([["", *line, ""] for line in lines], " | ").replace("\n |", "\n|").lstrip()
 
 
-def write_table(rows: list[Row], stem: Path) -> str:
+def write_table(rows: list[Row], stem: Path, settings: str) -> str:
     """Returns the Markdown, which leaves single corruptions to the CSV."""
     summary = [row for row in rows if row.get("corruption") in (None, "none", "mean")]
+    intervals = dict.fromkeys(name for row in rows for name in row if name.endswith("_interval"))
     with atomic_path(stem.with_suffix(".csv")) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        table = csv.DictWriter(file, _columns(rows), extrasaction="ignore")
+        table = csv.DictWriter(file, [*_columns(rows), *intervals, "settings"], extrasaction="ignore")
         table.writeheader()
-        table.writerows(row | {"data": inert(row["data"])} for row in rows)
+        table.writerows(row | {"data": inert(row["data"]), "settings": settings} for row in rows)
     with atomic_path(stem.with_suffix(".md")) as scratch:
-        scratch.write_text((text := markdown(summary)) + "\n", encoding="utf-8")
+        scratch.write_text((text := f"{markdown(summary)}\n\n{settings}") + "\n", encoding="utf-8")
     with atomic_path(stem.with_suffix(".png")) as scratch:
-        _plot([row for row in summary if row.get("fold") in (None, "mean")], stem.name).savefig(scratch, dpi=120)
+        _plot([row for row in summary if row.get("fold") in (None, "mean")], f"{stem.name}\n{settings}").savefig(
+            scratch, dpi=120
+        )
     return text
 
 
@@ -68,7 +72,7 @@ def _plot(rows: list[Row], title: str) -> Figure:
     scores = [name for name in PLOTTED if name in _columns(rows)]
     sets = list(dict.fromkeys(row["data"] for row in rows))
     figure = Figure((3.5 * len(scores) + 2, 4 * len(sets)), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(title, fontsize=10, wrap=True, parse_math=False)
     for data, panels in zip(sets, figure.subplots(len(sets), len(scores), squeeze=False, sharey="row"), strict=True):
         measured = [row for row in rows if (row["data"], row["source"]) == (data, MEASURED)]
         blind = next(row for row in rows if (row["data"], row["source"]) == (data, BLIND))
@@ -80,7 +84,11 @@ def _plot(rows: list[Row], title: str) -> Figure:
                     panel.plot(*zip(*points, strict=True), marker="o", label=model)
                 panel.set(xlabel="level of corruption", ylim=(0, 1))
             else:
-                bars = panel.barh([row["model"] for row in measured], [row.get(name) or 0 for row in measured])
+                bars = panel.barh(
+                    [row["model"] for row in measured],
+                    [row.get(name) or 0 for row in measured],
+                    xerr=[row.get(f"{name}_interval", 0) for row in measured],
+                )
                 panel.bar_label(bars, fmt="%.3f", padding=2, fontsize=8)
                 panel.set(xlim=(0, 1.1), ylim=(len(measured) - 0.4, -0.6))
             line = panel.axhline if "level" in blind else panel.axvline

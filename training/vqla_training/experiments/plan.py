@@ -1,6 +1,7 @@
 """Which models each table has, and what the papers report for them."""
 
 import csv
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,13 @@ class Variant(NamedTuple):
     def settings(self, common: Settings) -> Settings:
         """Our model trains its own way, for as many passes over the same labels."""
         if self.model == OURS:
-            return Settings(preset=common.preset, epochs=common.epochs, seed=common.seed, precision=common.precision)
+            return Settings(
+                preset=common.preset,
+                epochs=common.epochs,
+                seed=common.seed,
+                precision=common.precision,
+                best_epoch=common.best_epoch,
+            )
         return common.changed({"model": self.model, "config": common.config | self.config})
 
 
@@ -38,6 +45,13 @@ TABLES = {
     "corruptions": [Variant(name) for name in (*FIRST_PAPER, "cat-vil", "dmpl", OURS)],
     "detector": [Variant(name, {"features": "regions"}) for name in BOTH_PAPERS],
 }
+
+
+def variants_of(table: str, models: Sequence[str] | None) -> list[Variant]:
+    """A model that no table has, such as a user's own, joins those that have ours."""
+    known = {variant.model for variants in TABLES.values() for variant in variants}
+    own = [Variant(name) for name in models or () if name not in known and Variant(OURS) in TABLES[table]]
+    return [variant for variant in TABLES[table] if not models or variant.model in models] + own
 
 
 def name_of(settings: Settings) -> str:

@@ -1,9 +1,12 @@
 """The rows of each table: measured ones, the blind baseline's, and the papers' own."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
+
+from scipy import stats
 
 from vqla_training.data.labels import Dataset
 from vqla_training.experiments.plan import name_of, published
@@ -12,7 +15,7 @@ from vqla_training.train.settings import Settings
 
 Row = dict[str, Any]
 
-MEASURED, BLIND = "measured", "blind baseline"
+MEASURED, BEST_EPOCH, BLIND = "measured", "best epoch on these frames", "blind baseline"
 SCORES = ("accuracy", "macro_f", "precision", "recall", "miou", "published_miou")
 
 
@@ -34,6 +37,24 @@ def table_rows(name: str, study: Study, variants: Sequence[Settings], external: 
             own.append(measured_row("-", data, report["blind"]["all"], BLIND) | {"fold": fold})
         rows += own + (_means(own, "fold") if name == "folds" else [])
     return rows
+
+
+def over_seeds(tables: Sequence[list[Row]]) -> list[Row]:
+    """The mean of each score, and in `NAME_interval` the half-width of its 95% confidence interval (Student's t)."""
+    if len(tables) == 1:
+        return tables[0]
+    factor, rows = stats.t.ppf(0.975, len(tables) - 1) / math.sqrt(len(tables)), []
+    for group in zip(*tables, strict=True):
+        rows.append(row := dict(group[0]))
+        for name in SCORES if row["source"] == MEASURED else ():
+            if None not in (values := [it.get(name) for it in group]):
+                row |= {name: fmean(values), f"{name}_interval": float(factor * stdev(values))}
+    return rows
+
+
+def with_best_epochs(rows: list[Row], best: list[Row]) -> list[Row]:
+    pairs = zip(rows, best, strict=True)
+    return [it for row, other in pairs for it in (row, *[other | {"source": BEST_EPOCH}] * (row["source"] == MEASURED))]
 
 
 def measured_row(model: str, data: str, group: dict[str, Any], source: str = MEASURED) -> Row:

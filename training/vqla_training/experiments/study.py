@@ -34,12 +34,14 @@ TIMED_FRAMES = 9
 class Study:
     def __init__(self, folder: Path, dataset: Dataset, common: Settings, resources: Resources, fold_count: int) -> None:
         self.folder, self.dataset, self.common, self.fold_count = folder, dataset, common, fold_count
-        self._resources = replace(resources, features=folder / "features")
+        self._resources = replace(resources, features=resources.features or folder / "features")
         self.split = reported_split(dataset)
         dataset.required_split("train"), dataset.required_split(self.split)
         identity = common.model_dump() | {"data": frames_hash(dataset.frames), "tokenizer": str(resources.tokenizer)}
         kept = self._kept("study", lambda: identity)
-        if changed := [name for name, value in json.loads(json.dumps(identity)).items() if kept.get(name) != value]:
+        if changed := [
+            name for name, value in json.loads(json.dumps(identity)).items() if kept.get(name, value) != value
+        ]:
             raise VqlaError(f"{folder}: holds experiments with other {', '.join(changed)}; choose another with -o")
 
     def scores(self, settings: Settings, fold: int | None = None, external: Dataset | None = None) -> dict[str, Any]:
@@ -95,8 +97,10 @@ class Study:
             )
             print(f"Training {self._name(settings, fold)}", flush=True)
             data = self._data(fold)
-            # It never sees the frames that are reported, so they cannot choose its epoch.
-            train(replace(data, frames=data.split("train")), settings, run, "resume", resources)
+            # The frames that are reported cannot choose its epoch, except by the authors' protocol.
+            chooses = data.split("val" if fold else self.split) if settings.best_epoch else []
+            frames = data.split("train") + [replace(frame, split="val") for frame in chooses]
+            train(replace(data, frames=frames), settings, run, "resume", resources)
             run.state.unlink()  # which marks the run as finished, and is three times the checkpoint's size
         return run
 

@@ -1,4 +1,8 @@
-"""The architectures, by name. A new one is a file that implements `contract.Model`, and a line here."""
+"""The architectures, by name. Other packages add one as an entry point in the group `vqla.architectures`."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from importlib.metadata import entry_points
 
 from vqla_training.models.contract import Architecture
 from vqla_training.models.papers.bilinear import Bilinear
@@ -12,7 +16,7 @@ from vqla_training.models.rt.model import VqlaRt
 _BERT = {"channels": 2048, "layers": 6, "encoder_heads": 8}
 _CAT_VIL = presets(co_attention=6, fusion="gvle")
 
-ARCHITECTURES = {
+_BUILT_IN = {
     "vqla-rt": Architecture(VqlaRt, PRESETS),
     "visualbert": Architecture(FusedTransformer, presets(encoder="bert", **_BERT)),
     "visualbert-resmlp": Architecture(FusedTransformer, presets(encoder="resmlp", **_BERT)),
@@ -24,3 +28,22 @@ ARCHITECTURES = {
     "mcan": Architecture(Mcan, presets(co_attention=6)),
     **{name: Architecture(Bilinear, presets(encoder="none", fusion=name)) for name in BILINEAR_FUSIONS},
 }
+
+
+class _PlugIns(Mapping[str, Architecture]):
+    """Each is loaded when it is first used, since it imports this package."""
+
+    def __init__(self) -> None:
+        self._points = entry_points(group="vqla.architectures")
+
+    def __getitem__(self, name: str) -> Architecture:
+        return self._points[name].load()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._points.names))
+
+    def __len__(self) -> int:
+        return len(self._points.names)
+
+
+ARCHITECTURES: Mapping[str, Architecture] = ChainMap(_BUILT_IN, _PlugIns())  # type: ignore[arg-type]

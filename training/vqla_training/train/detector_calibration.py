@@ -109,7 +109,7 @@ class _Fit:
                 for question in (it for it in self._description.questions if it.from_box):
                     instrument = next((it for it in listed if it.name == question.subject), None)
                     if instrument and (facts := scene.facts(question, True)):
-                        answer, confidence, _ = rule.answer_about(question, instrument, 1)
+                        answer, confidence, *_ = rule.answer_about(question, instrument, 1)
                         error += weight * (confidence - any(answer == fact.answer for fact in facts)) ** 2
             errors.append(error)
         return {"quadrant_scale": float(QUADRANT_SCALES[np.argmin(errors)])}

@@ -177,7 +177,11 @@ class _Run:
             source if inherited else None,
         )
         self.validation = Validation(
-            dataset, checkpoint.description, not as_in_papers and settings.held_out_share == 1, features
+            dataset,
+            checkpoint.description,
+            not as_in_papers and settings.held_out_share == 1,
+            features,
+            settings.best_epoch,
         )
         self._views = read_views(resources.views, checkpoint.description.input_spec) if resources.views else []
         with_workflow(checkpoint, dataset)  # a fault in that table shows now, not after the last epoch

@@ -37,6 +37,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     credits: str = ""
     config: dict[str, Any] = {}  # changes to the preset
     train_on_val: bool = False  # for a last run, once `val` has served its purpose
+    best_epoch: bool = False  # keep the epoch of the best accuracy on `val`, however small, as the authors' code does
     val_share: float = Field(default=0.0, ge=0, lt=1)  # whole videos join each set's `val` until it has this share
     held_out_share: float = Field(default=1.0, gt=0, le=1)  # of the epochs; the rest train on `val` too
     video_balance: float = Field(default=0.0, ge=0, le=1)  # 0 draws frames evenly, and 1 videos

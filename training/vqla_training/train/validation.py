@@ -18,9 +18,14 @@ LEAST_SHARE_OF_TOOLS = 0.5
 
 class Validation:
     def __init__(
-        self, dataset: Dataset, description: Description, may_choose: bool, features: FeatureCache | None
+        self,
+        dataset: Dataset,
+        description: Description,
+        may_choose: bool,
+        features: FeatureCache | None,
+        by_accuracy: bool = False,
     ) -> None:
-        self.features = features
+        self.features, self._by_accuracy = features, by_accuracy
         frames, self.questions = dataset.split("val"), description.questions
         self.scenes = load_scenes(frames, description.input_spec)
         self.truth = truth_of(self.scenes, self.questions, dataset)
@@ -32,7 +37,9 @@ class Validation:
         self.plan = f"`val` has {len(scorable)} scorable locations of {tools} of the {len(locations)} tools: " + (
             "its best epoch is kept." if self.can_choose else "too few to choose by, so the last epoch is kept."
         )
-        if not frames:
+        if by_accuracy and frames:
+            self.can_choose, self.plan = True, "The epoch of the best accuracy on `val` is kept."
+        elif not frames:
             self.plan = "No frames are held out as `val`, so the last epoch is kept."
         elif not may_choose:
             self.plan = "The last epoch is kept, so that `val` can be reported."
@@ -49,7 +56,9 @@ class Validation:
         kept = ("count", "forced", "presence_f1", "f1", "named_f1")
         scores = {kind: {name: group[name] for name in kept if name in group} for kind, group in report.items()}
         validation_score = None
-        if (location := scores.get("location")) and location["count"]:
+        if self._by_accuracy:
+            validation_score = (scores["all"]["forced"] or {"accuracy": 0})["accuracy"]
+        elif (location := scores.get("location")) and location["count"]:
             validation_score = fmean(
                 value
                 for value in (location["forced"]["accuracy"], location["forced"]["miou"], location["presence_f1"])

@@ -84,7 +84,16 @@ def error_message(text: str, stamp: int) -> bytes:
 
 def check_answers_fit(session: Session) -> None:
     longest = max(session.answers, key=lambda answer: len(ascii(answer)))
-    answers = [Answer(question.text, longest, 0.1234, (-16384.5,) * 4) for question in session.questions]
+    listed = ", ".join([longest] * DETECTIONS)
+    answers = [
+        Answer(
+            question.text,
+            listed if question.kind in ("tools", "name") or getattr(question, "of_all", False) else longest,
+            0.1234,
+            (-16384.5,) * 4,
+        )
+        for question in session.questions
+    ]
     detector = session.reader.description.detector
     tools = (
         [

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from vqla._util.threads import LatestSlot
 from vqla.apps.serve.frame_message import fields_of, frame_message
 from vqla.apps.serve.live import Live
+from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording, frames_from
 from vqla.errors import VqlaError
 from vqla.tracking.handover import Answered
@@ -20,8 +21,8 @@ Send = Callable[[bytes], Awaitable[None]]
 class Playback:
     """One page's own reader of a recording. All that touches the reader runs, in turn, on one thread."""
 
-    def __init__(self, recording: Recording, video: VideoSession) -> None:
-        self.recording, self._video = recording, video
+    def __init__(self, recording: Recording, video: VideoSession, table: QuestionTable) -> None:
+        self.recording, self._video, self._table = recording, video, table
         self._thread = ThreadPoolExecutor(1, "vqla-play")
         self._reader: Reader | None = None
         recording.watch()
@@ -51,14 +52,11 @@ class Playback:
                     inference = video.session.run(eye, roi)
                 else:
                     inference = video.session.run(eye, SteadyBorders().after(eye, frame_s, cut=True).roi)
-                steady = fields_of(video.answer(frame, frame_s, inference)) if video.smooth else None
-                yield frame_message(
-                    frame,
-                    video.session.result(*inference),
-                    steady=steady,
-                    epoch=epoch,
-                    time_s=round(frame_s - start_s, 6),
-                )
+                listing = video.session.reader.listing(inference[0].detections)
+                own, steady = fields_of(self._table, video.session.result(*inference), listing, inference[1]), None
+                if video.smooth:
+                    steady = fields_of(self._table, video.answer(frame, frame_s, inference), video.listing, video.roi)
+                yield frame_message(frame, **own, steady=steady, epoch=epoch, time_s=round(frame_s - start_s, 6))
         except Exception:
             self._close_reader()  # the next seek starts afresh
             raise
@@ -69,11 +67,16 @@ class Playback:
         self._reader = None
 
 
-async def relay(live: Live, send: Send, wanted: asyncio.Semaphore) -> None:
+async def relay(live: Live, table: QuestionTable, send: Send, wanted: asyncio.Semaphore) -> None:
     """The newest frame wins, so a slow page falls no further behind."""
     answers: LatestSlot[Answered] = LatestSlot()
     messages = (
-        frame_message(it.image, it.result, time_s=it.time_s - live.journal.start_s, trouble=live.source.trouble)
+        frame_message(
+            it.image,
+            **fields_of(table, it.result, it.listing, it.roi),
+            time_s=it.time_s - live.journal.start_s,
+            trouble=live.source.trouble,
+        )
         for it in answers
         if it.image
     )

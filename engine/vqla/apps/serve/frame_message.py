@@ -10,7 +10,10 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange
 
+from vqla.apps.serve.questions import QuestionTable
+from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import HostFrame, YuvFrame
+from vqla.model.query_answers import Listing
 from vqla.model.results import Result
 
 LONGEST_SIDE = 1920
@@ -18,16 +21,19 @@ COLOUR_SPACES = {"bt601": "ITU601", "bt709": "ITU709", "bt2020": "BT2020"}
 JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 88)
 
 
-def frame_message(frame: HostFrame, result: Result, **fields: Any) -> bytes:
+def frame_message(frame: HostFrame, **fields: Any) -> bytes:
     """The length of a JSON header, the header, and a JPEG."""
     height, width = frame.planes[0].shape[:2]
     header = {"type": "frame", "width": width, "height": height}
-    text = json.dumps(header | fields_of(result) | fields, default=vars).encode()
+    text = json.dumps(header | fields, default=vars).encode()
     return b"".join([struct.pack(">I", len(text)), text, jpeg_of(frame)])
 
 
-def fields_of(result: Result) -> dict[str, Any]:
-    answers = [{"answer": it.answer, "confidence": it.confidence, "box_xyxy": it.box_xyxy} for it in result.answers]
+def fields_of(table: QuestionTable, result: Result, listing: Listing | None, roi: Rectangle) -> dict[str, Any]:
+    answers = [
+        it and {"answer": it.answer, "confidence": it.confidence, "box_xyxy": it.box_xyxy}
+        for it in table.with_queries(result, listing, roi)
+    ]
     return {"status": result.status, "answers": answers, "tools": result.tools}
 
 

@@ -1,7 +1,7 @@
 """What the server was given: a model, and the sources that pages may show."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -10,15 +10,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from vqla.apps.serve.live import Live
+from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording
 from vqla.engine import Engine
 from vqla.errors import VqlaError
 from vqla.imaging.colours import tool_colours
 from vqla.imaging.frames import Stereo
 from vqla.model.captions import CONFIDENT
-from vqla.model.matching import match_question, match_tools
+from vqla.model.matching import match_tools
+from vqla.model.metadata import STAGE_KINDS
+from vqla.model.queries import TIME_KINDS, Query
 from vqla.timeline import legend
-from vqla.timeline.lanes import STAGE_KINDS, tools_of
+from vqla.timeline.lanes import tools_of
 from vqla.tracking.video_session import VideoSession
 from vqla.video import FolderReader, LiveSource, open_source
 from vqla.video.recorded.base import Reader
@@ -39,7 +42,8 @@ class Library:
         self.track = track
         self._tools = tools and match_tools(tools, engine.model.description)
         self.engine, self._smooth, self._stereo = engine, smooth, stereo
-        self._asked = [match_question(text, engine.questions) for text in asked]
+        self.questions = QuestionTable(engine.model.description, self._tools or None)
+        self._asked = [self.questions.add(text) for text in asked]
         self._entries: list[tuple[str, str]] = []  # a name to show, and what to open
         self._opened: dict[int, Recording | Live] = {}
         self._lock, self._closing = threading.Lock(), ExitStack()
@@ -81,22 +85,28 @@ class Library:
         self.published[key := next(self._ids)] = source
         return key
 
-    def question_numbers(self, items: Iterable[str | int]) -> list[int]:
-        numbers = list(dict.fromkeys(map(int, items)))
-        if not all(0 <= number < len(self.engine.questions) for number in numbers):
-            raise ValueError("the model has no question of that number")
-        return numbers
-
     def new_video(self, smooth: bool = True, stereo: Stereo | None = None) -> VideoSession:
         """Every question is answered, so that the timeline of one that is typed later is there at once."""
         return VideoSession(
             self.engine.session(tools=self._tools), smooth=smooth and self._smooth, stereo=self._stereo or stereo
         )
 
+    def described_questions(self) -> list[dict[str, Any]]:
+        questions = self.questions.all
+        colours = tool_colours(question.subject or question.kind for question in questions)
+        return [
+            vars(it)
+            | {
+                "colour": f"rgb{colours[it.subject or it.kind]}",
+                "typed": isinstance(it, Query),
+                "over_time": it.kind in TIME_KINDS,
+            }
+            for it in questions
+        ]
+
     def describe(self) -> dict[str, Any]:
         """What a page needs to know at its start."""
         questions = self.engine.questions
-        colours = tool_colours(question.subject or question.kind for question in questions)
         lanes = legend.answer_colours(questions)
         actions = {action: legend.deeper(colour) for action, colour in lanes.get("state", {}).items()}
         unseen = {state: it._asdict() for state, it in legend.UNSEEN.items()}
@@ -104,7 +114,7 @@ class Library:
             unseen["other-surgery"]["text"] = f"{detector.other_surgery_hint.capitalize()}."
         return {
             "name": legend.model_name(self.engine.model),
-            "questions": [vars(it) | {"colour": f"rgb{colours[it.subject or it.kind]}"} for it in questions],
+            "questions": self.described_questions(),
             "tools": [tool._asdict() for tool in tools_of(questions)],
             "colours": {kind: lanes[kind] for kind in STAGE_KINDS if kind in lanes} | {"state": actions},
             "unseen": unseen,

@@ -66,6 +66,8 @@ class Live:
         self._last_s = time_s
         if (sample := int((time_s - journal.start_s) * SAMPLES_PER_SECOND)) != self._sample:
             self._sample = sample
-            self._rows.append(journal.packer.row(time_s, answered.frame, answered.result))
+            self._rows.append(
+                journal.packer.row(time_s, answered.frame, answered.result, answered.roi, listing=answered.listing)
+            )
         for viewer in self.viewers.copy():
             viewer.put(answered)

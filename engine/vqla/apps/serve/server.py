@@ -114,7 +114,7 @@ class _Site:
         if source is None:
             raise web.HTTPNotFound
         try:
-            asked = self._library.question_numbers(filter(None, request.query.get("q", "").split(",")))
+            asked = self._library.questions.numbers(filter(None, request.query.get("q", "").split(",")))
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         journal = source.journal
@@ -124,7 +124,7 @@ class _Site:
             headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, '')}"}
         )
         response.content_type, response.charset = CONTENT_TYPES[f".{suffix}"], "utf-8"
-        parts = journal.csv(asked) if suffix == "csv" else journal.jsonl(asked)
+        parts = (journal.csv if suffix == "csv" else journal.jsonl)(self._library.questions, asked)
         with suppress(ConnectionError):  # the user called it off
             await response.prepare(request)
             while (part := await asyncio.to_thread(next, parts, None)) is not None:

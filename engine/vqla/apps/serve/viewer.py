@@ -16,9 +16,9 @@ from vqla.apps.serve.feeds import Playback, relay
 from vqla.apps.serve.library import Library
 from vqla.apps.serve.live import Live
 from vqla.apps.serve.picked_file import PickedFile
+from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording
 from vqla.errors import QuestionError
-from vqla.model.matching import match_question
 
 Message = dict[str, Any]
 
@@ -87,14 +87,15 @@ class Viewer:
 
     async def _ask(self, message: Message) -> None:
         try:
-            await self._send("asked", question=match_question(message["text"], self._library.engine.questions))
+            number = self._library.questions.add(message["text"])
+            await self._send("asked", question=number, questions=self._library.described_questions())
         except QuestionError as error:
             await self._send("refused", message=str(error))
 
     async def _look(self, message: Message) -> None:
         span = message["range"] and (float(message["range"][0]), float(message["range"][1]))
         columns = min(int(message["columns"]), MOST_COLUMNS)
-        self._view = View(span, columns, self._library.question_numbers(message["questions"]))
+        self._view = View(span, columns, self._library.questions.numbers(message["questions"]))
         self._view_changed.set()
 
     async def _show(self, what: PickedFile | int) -> None:
@@ -106,13 +107,15 @@ class Viewer:
                 Recording, what.name, partial(what.open_reader, track=library.track), library.new_video
             )
         if isinstance(source, Recording):
-            self._playback = Playback(source, await asyncio.to_thread(library.new_video, stereo=source.stereo))
+            self._playback = Playback(
+                source, await asyncio.to_thread(library.new_video, stereo=source.stereo), library.questions
+            )
         length_s = source.journal.end_s - source.journal.start_s
         key, live = library.publish(source), isinstance(source, Live)
         await self._send("opened", id=key, live=live, rate=source.rate, length_s=length_s)
         if isinstance(source, Live):
             self._wanted = asyncio.Semaphore(2)
-            self._start("frames", relay(source, self._socket.send_bytes, self._wanted))
+            self._start("frames", relay(source, library.questions, self._socket.send_bytes, self._wanted))
         await self._follow(source)
 
     async def _play(self, playback: Playback, epoch: int, time_s: float, every_s: float | None) -> None:
@@ -127,7 +130,9 @@ class Viewer:
             if self._view_changed.is_set() or sent != source.journal.version:
                 self._view_changed.clear()
                 sent, started = source.journal.version, time.monotonic()
-                await self._send("timeline", **await asyncio.to_thread(_timeline, source, self._view))
+                await self._send(
+                    "timeline", **await asyncio.to_thread(_timeline, source, self._library.questions, self._view)
+                )
                 rest_s = max(TIMELINE_EVERY_S, TIMELINE_REST * (time.monotonic() - started))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._view_changed.wait(), rest_s)
@@ -160,9 +165,9 @@ class Viewer:
             await self._socket.send_json({"type": kind, "opening": self._opening, **fields})
 
 
-def _timeline(source: Recording | Live, view: View) -> Message:
+def _timeline(source: Recording | Live, table: QuestionTable, view: View) -> Message:
     journal, scanned = source.journal, source.scanned
-    lanes = journal.lanes(view.questions)
+    lanes = journal.lanes(table, view.questions)
     length_s = journal.end_s - journal.start_s
     start_s, end_s = view.range or (0, length_s)
     drawn = []
@@ -172,4 +177,5 @@ def _timeline(source: Recording | Live, view: View) -> Message:
         confidences = None if lane.confidences is None else lane.confidences.tolist()
         drawn.append({"kind": lane.kind, "name": lane.name, "intervals": intervals, "confidences": confidences})
     error = source.error if isinstance(source, Recording) else None
-    return {"lanes": drawn, "length_s": length_s, "scanned": scanned, "error": error}
+    answers = {number: vars(it) for number, it in journal.over_time(table, view.questions).items()}
+    return {"lanes": drawn, "answers": answers, "length_s": length_s, "scanned": scanned, "error": error}

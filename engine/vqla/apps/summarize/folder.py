@@ -1,10 +1,10 @@
-"""The output folder. It keeps a record of each recording, from which the two tables are put together."""
+"""The output folder. It keeps a record of each recording, from which the tables are put together."""
 
 import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain, count
@@ -15,11 +15,12 @@ from vqla._util.files import atomic_path, check_output, file_version, sole_write
 from vqla.apps.summarize.identity import fingerprint
 from vqla.errors import VqlaError
 from vqla.model.metadata import check_format_version
+from vqla.timeline.motion import MOTION_COLUMNS
 from vqla.timeline.tables import INTERVAL_COLUMNS, TOTAL_COLUMNS, Row, write_csv
 
 FORMAT_VERSION = 2
 RECORDS = ".summaries"
-TABLES = {"intervals": INTERVAL_COLUMNS, "totals": TOTAL_COLUMNS}
+TABLES = {"intervals": INTERVAL_COLUMNS, "totals": TOTAL_COLUMNS, "motion": MOTION_COLUMNS}
 
 
 @dataclass
@@ -84,7 +85,7 @@ class SummaryFolder:
                 record.version = []  # it has grown, and is to be done again
             elif not record.content:
                 record.content = content
-                self.save(record, self._rows(record, "intervals"), self._rows(record, "totals"), None)
+                self.save(record, {table: self._rows(record, table) for table in TABLES}, None)
             record.content, self._by_content[content] = content, record
         return record
 
@@ -110,10 +111,10 @@ class SummaryFolder:
         self._charts.add(chart.casefold())
         return Record(f"{hashlib.sha256(os.fsencode(f'{path} {name}')).hexdigest()[:32]}.jsonl", path, name, chart)
 
-    def save(self, record: Record, intervals: Iterable[Row], totals: Iterable[Row], chart: bytes | None) -> None:
+    def save(self, record: Record, tables: Mapping[str, Iterable[Row]], chart: bytes | None) -> None:
         """The record is one line, and its rows are another, so that a start reads only the first."""
         with atomic_path(self._file_of(record)) as scratch:
-            rows = {"intervals": list(intervals), "totals": list(totals)}
+            rows = {table: list(own) for table, own in tables.items()}
             scratch.write_text(f"{json.dumps(record.stored())}\n{json.dumps(rows)}\n")
         if chart:
             with atomic_path(self.path / record.chart) as scratch:
@@ -137,7 +138,9 @@ class SummaryFolder:
         return self._records_path / record.file
 
     def _rows(self, record: Record, table: str) -> list[Row]:
-        return _read_line(self._file_of(record), 1)[table]
+        """Version 1 has no motion, and no confidences."""
+        rows = _read_line(self._file_of(record), 1).get(table, [])
+        return [row + [""] * (len(TABLES[table]) - len(row)) for row in rows]
 
     def _stored_records(self) -> Iterator[Record]:
         return (Record.from_stored(_read_line(path, 0), path) for path in self._records_path.glob("*.jsonl"))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakSet
@@ -23,6 +24,7 @@ from vqla.errors import VqlaError
 from vqla.imaging.frames import Stereo
 from vqla.timeline.lanes import overview, overview_questions
 from vqla.timeline.legend import clock, model_name
+from vqla.timeline.motion import motion_rows
 from vqla.timeline.samples import Packer, Timeline
 from vqla.timeline.scan import decoding_threads, sample_step, scan
 from vqla.timeline.tables import Row, interval_rows, seen_seconds, total_rows
@@ -134,7 +136,7 @@ class Summarizer:
             reason = first_line(error).removeprefix(f"{path.absolute()}: ").removeprefix(f"{path}: ")
             tqdm.write(f"{record.name}: {reason}", sys.stderr)
             if path.exists() and not record.version:  # an earlier summary outlives a disk that is not plugged in
-                folder.save(record, [], [_fact(record, "failed", reason)], None)
+                folder.save(record, {"totals": [_fact(record, "failed", reason)]}, None)
             return False
 
         lanes, length_s = overview(timeline, self._doubtful), float(timeline.edges[-1])
@@ -145,14 +147,15 @@ class Summarizer:
         except Exception as error:  # the tables matter more
             tqdm.write(f"{record.name}: its chart cannot be drawn ({first_line(error)})", sys.stderr)
             chart = io.BytesIO()
+        facts = [_fact(record, "model", name), _fact(record, "picture", record.chart if chart.tell() else "")]
+        tables = {
+            "intervals": interval_rows(record.name, lanes),
+            "totals": chain(facts, total_rows(record.name, lanes, length_s)),
+            "motion": motion_rows(record.name, timeline),
+        }
         folder.save(
             replace(record, path=str(path.resolve()), version=version, settings=self._settings),
-            interval_rows(record.name, lanes),
-            [
-                _fact(record, "model", name),
-                _fact(record, "picture", record.chart if chart.tell() else ""),
-                *total_rows(record.name, lanes, length_s),
-            ],
+            tables,
             chart.getvalue(),
         )
         unseen_s = length_s - seen_seconds(lanes, length_s)

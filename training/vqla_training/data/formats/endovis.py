@@ -7,8 +7,9 @@ import numpy as np
 
 from vqla.errors import VqlaError
 from vqla.model.metadata import QUADRANTS
+from vqla.model.queries import quadrant
 from vqla_training.data.formats.text import parse_box, read_lines
-from vqla_training.data.labels import Dataset, LabelledFrame, LabelledObject, Topic, plain_name, quadrant
+from vqla_training.data.labels import Dataset, LabelledFrame, LabelledObject, Topic, plain_name
 
 TOOLS = [
     "bipolar_forceps",

@@ -58,7 +58,7 @@ link.on("hello", (hello) => {
   model = hello;
   $("model").textContent = `${model.name} model`;
   timeline = new Timeline(link, model, seek);
-  questions = new Questions(link, model, questionsChanged);
+  questions = new Questions(link, model, questionsChanged, seek);
   const place = rememberedPlace();
   const asked = place.has("q") ? place.get("q").split(",").filter(Boolean).map(Number) : model.asked;
   asked.forEach((number) => questions.add(number));
@@ -83,6 +83,7 @@ onCurrent("failed", ({ message }) => {
 
 onCurrent("timeline", (message) => {
   timeline.receive(message);
+  questions.answerOverTime(message.answers);
   const { scanned, error } = message;
   setText($("progress"), source.live ? "" : scanned < 1 ? `Scanned ${(scanned * 100).toFixed(1)}%` : "Fully scanned");
   $("progress").dataset.share = scanned;
@@ -107,6 +108,7 @@ function open(what, offset) {
   stop();
   [source, frame, pickedPlace, $("again").hidden] = [null, null, null, true];
   timeline.open(null);
+  questions.answerOverTime({});
   stage.show(null, null);
   remark("");
   report(null);
@@ -158,6 +160,9 @@ function questionsChanged() {
   refresh();
   remember({ q: questions.asked });
   if (!source) return;
+  // The frame on show was answered before a new question was typed.
+  const lacks = (number) => frame.answers.length && !(number in frame.answers) && !model.questions[number].over_time;
+  if (frame && !source.live && questions.asked.some(lacks)) player.seek(frame.time_s);
   for (const format of ["csv", "jsonl"]) $(format).href = `download/${source.id}.${format}?q=${questions.asked}`;
 }
 
@@ -207,7 +212,11 @@ function rememberedPlace() {
 // While it plays, answers are smoothed. A still frame has its own, as in the download, and the phase is its lane's.
 function told(shown) {
   const { status, answers, tools } = (player.playing && shown.steady) || shown;
-  const stage = (number) => !source?.live && timeline.stageAt(model.questions[number].kind, shown.time_s);
+  const stage = (number) => {
+    const question = model.questions[number];
+    const found = question && !source?.live && timeline.stageAt(question.kind, shown.time_s);
+    return found && question.stage ? { ...found, answer: found.answer === question.stage ? "yes" : "no" } : found;
+  };
   return { ...shown, status, tools, answers: answers.map((answer, number) => stage(number) || answer) };
 }
 

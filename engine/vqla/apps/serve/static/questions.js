@@ -1,22 +1,27 @@
 // The question box with its suggestions, and a card for each question that was asked.
 
-import { $, element, setText } from "./dom.js";
+import { $, clock, element, setText } from "./dom.js";
 
 const SAME_BOX_SHARE = 0.05; // of the frame's width
 const UNNAMED = "rgb(225, 225, 225)";
 const STARTERS = 4;
+const MOST_LINKS = 200;
 
 export class Questions {
   #link;
   #model;
   #changed;
+  #seek;
   #cards = new Map(); // by the number of the model's question
   #suggested = [];
   #selected = -1;
 
-  constructor(link, model, changed) {
-    [this.#link, this.#model, this.#changed] = [link, model, changed];
-    link.on("asked", ({ question }) => this.#accept(question));
+  constructor(link, model, changed, seek) {
+    [this.#link, this.#model, this.#changed, this.#seek] = [link, model, changed, seek];
+    link.on("asked", ({ question, questions }) => {
+      model.questions = questions;
+      this.#accept(question);
+    });
     link.on("refused", ({ message }) => {
       Object.assign($("refusal"), { textContent: message, hidden: false }).scrollIntoView({ block: "nearest" });
     });
@@ -31,7 +36,7 @@ export class Questions {
   offer(answers) {
     const { questions } = this.#model;
     const inView = (number) => Number(Boolean(answers[number]) && answers[number].answer !== questions[number].absent);
-    const numbers = [...questions.keys()].sort((a, b) => inView(b) - inView(a));
+    const numbers = [...questions.keys()].filter((number) => !questions[number].typed).sort((a, b) => inView(b) - inView(a));
     const firsts = numbers.filter((a) => a === numbers.find((b) => questions[b].kind === questions[a].kind));
     const button = (number) => element("button", { onclick: () => this.#accept(number) }, questions[number].text);
     const offered = [...new Set([...firsts, ...numbers])].slice(0, STARTERS).map(button);
@@ -66,6 +71,7 @@ export class Questions {
   // `why` says what keeps the model from looking, when there is no frame with answers.
   answer(frame, why) {
     for (const [number, card] of this.#cards) {
+      if (this.#model.questions[number].over_time) continue;
       const given = frame?.answers[number];
       card.className = !given ? "unseen" : given.answer === this.#model.questions[number].absent ? "absent" : "";
       setText(card.children[2], given?.answer ?? (why ? `Cannot tell: ${why.toLowerCase()}` : "…"));
@@ -73,18 +79,33 @@ export class Questions {
     }
   }
 
+  // Answers about the whole recording, by number. Each interval is a link to its start.
+  answerOverTime(answers) {
+    for (const [number, card] of this.#cards) {
+      const given = answers[number];
+      const shown = JSON.stringify(given ?? null);
+      if (!this.#model.questions[number].over_time || card.dataset.shown === shown) continue;
+      card.dataset.shown = shown;
+      const link = ([start, end]) => element("a", { href: "#", onclick: (event) => (event.preventDefault(), this.#seek(start)) }, `${clock(start)} to ${clock(end)}`);
+      setText(card.children[2], given?.answer ?? "…");
+      setText(card.children[3], given?.confidence ? percent(given) : "");
+      card.children[4]?.remove();
+      card.append(element("span", { className: "intervals" }, ...(given?.intervals_s ?? []).slice(0, MOST_LINKS).map(link)));
+    }
+  }
+
   // A box and one short line for each instrument: all of them, until a question picks some out.
   tags({ answers, tools, width }) {
     const { questions, confident } = this.#model;
     const asked = this.asked.map((number) => questions[number]);
-    const wanted = ({ name }) => !asked.length || asked.some((it) => it.subject === name || it.kind === "tools");
+    const wanted = ({ name }) => !asked.length || asked.some((it) => it.subject === name || it.kind === "tools" || (it.typed && !it.subject));
     const colourOf = (name) => questions.find((it) => it.subject === name)?.colour ?? UNNAMED;
     const tags = (tools ?? [])
       .filter(wanted)
       .map(({ name, box_xyxy, tip_xy }) => ({ name, box: box_xyxy, tip: tip_xy, colour: colourOf(name), line: name }));
     const trusted = (number) => questions[number]?.reliable && answers[number]?.confidence >= confident;
     const usual = this.#model.tools.flatMap(({ box, action }) => (trusted(action) ? [box, action] : [box]));
-    for (const number of (asked.length ? this.asked : usual).filter((number) => answers[number]?.box_xyxy)) {
+    for (const number of (asked.length ? this.asked : usual).filter((number) => answers[number]?.box_xyxy && !questions[number].typed)) {
       const [{ subject, kind, colour }, { answer, box_xyxy: box }] = [questions[number], answers[number]];
       const name = subject ?? kind;
       const near = (tag) => tag.box.every((corner, index) => Math.abs(corner - box[index]) < SAME_BOX_SHARE * width);

@@ -3,52 +3,89 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 LIMIT_S = 460
+NEEDED = (
+    "cuda.bindings",
+    "cuda.core",
+    "cv2",
+    "lxml",
+    "onnx",
+    "onnxruntime",
+    "onnxscript",
+    "PIL",
+    "platformdirs",
+    "pydantic",
+    "pytest",
+    "rapidfuzz",
+    "safetensors",
+    "timm",
+    "torch",
+    "tqdm",
+    "yaml",
+    "accelerate",
+)
+BACKENDS = ("torch-cuda", "onnxruntime-cuda", "tensorrt")  # the quickest to start first
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu.json"))
     parser.add_argument("--overwrite", action="store_true")
+    parser.add_argument("--seconds", type=float, default=LIMIT_S, help="after which it keeps what it has, and stops")
     args = parser.parse_args()
     if args.output.exists() and not args.overwrite:
         sys.exit(f"gpu.py: {args.output}: already exists; add --overwrite to replace it")
 
-    started = time.monotonic()
+    if missing := [name for name in NEEDED if not is_installed(name)]:
+        sys.exit(f"gpu.py: cannot import {', '.join(missing)}; install the packages of vqla's train extra, and pytest")
+
+    deadline, failed = time.monotonic() + args.seconds, False
+    report: dict[str, Any] = {"benchmark": {}, "tests": {}}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        environment = checkout_environment(folder)
+        environment = checkout_environment(Path(name))
 
-        def run(*arguments: str, limit: float) -> subprocess.CompletedProcess[str]:
-            command = [sys.executable, *arguments]
+        def run(*arguments: str) -> tuple[str, str | None]:
+            """What it printed, also if time ran out, and why it failed."""
+            limit_s = max(0.1, deadline - time.monotonic())
             try:
-                return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=limit)
-            except subprocess.TimeoutExpired:
-                return subprocess.CompletedProcess(command, 1, "", f"stopped after {limit:.0f} s")
+                done = subprocess.run(
+                    [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, timeout=limit_s
+                )
+            except subprocess.TimeoutExpired as stopped:
+                return (stopped.stdout or b"").decode(), "time ran out"
+            return done.stdout.decode(), (done.stderr or done.stdout).decode().strip()[
+                -4000:
+            ] if done.returncode else None
 
-        results = folder / "tests.xml"
-        tests = run(
-            "-m", "pytest", "tests/engine/backends/cuda/test_gpu.py", "-q", f"--junitxml={results}", limit=LIMIT_S / 2
-        )
-        print(tests.stdout + tests.stderr, flush=True)
-        report: dict[str, Any] = {"tests": outcomes(results) if results.exists() else {"error": tests.stderr}}
-        left = LIMIT_S - (time.monotonic() - started)
-        timing = run("benchmarks/fps.py", "--only=gpu", "--json", "--seconds=2", limit=left)
-    report["benchmark"] = {"error": timing.stderr.strip()} if timing.returncode else json.loads(timing.stdout)["gpu"]
-    report["seconds"] = round(time.monotonic() - started)
-    args.output.write_text(json.dumps(report, indent=2) + "\n")
+        for backend in BACKENDS:
+            printed, error = run("benchmarks/fps.py", "--only=gpu", f"--backend={backend}", "--json", "--seconds=2")
+            report["benchmark"][backend] = {"error": error} if error else json.loads(printed)["gpu"]
+            args.output.write_text(json.dumps(report, indent=2) + "\n")
+            own = backend.partition("-")[0] if backend != BACKENDS[0] else "not (tensorrt or onnxruntime)"
+            printed, fault = run(
+                "-m", "pytest", "tests/engine/backends/cuda/test_gpu.py", "-v", "--tb=short", "-k", own
+            )
+            report["tests"] |= dict(re.findall(r"::(test_.*?) (PASSED|FAILED|ERROR|SKIPPED)", printed))
+            report["tests"] |= {f"all for {backend}": fault} if fault else {}
+            args.output.write_text(json.dumps(report, indent=2) + "\n")
+            failed |= bool(error or fault)
     print(json.dumps(report["benchmark"], indent=2), f"Wrote {args.output}", sep="\n")
-    sys.exit(1 if tests.returncode or timing.returncode else 0)
+    sys.exit(int(failed))
+
+
+def is_installed(module: str) -> bool:
+    return bool(find_spec(module.partition(".")[0]) and find_spec(module))
 
 
 def checkout_environment(folder: Path) -> dict[str, str]:
@@ -62,13 +99,6 @@ def checkout_environment(folder: Path) -> dict[str, str]:
     paths = [folder, *(ROOT / name for name in settings["tool"]["setuptools"]["packages"]["find"]["where"])]
     search_path = os.pathsep.join(map(str, filter(None, [*paths, os.environ.get("PYTHONPATH")])))
     return os.environ | {"PYTHONPATH": search_path}
-
-
-def outcomes(results: Path) -> dict[str, str]:
-    return {
-        case.attrib["name"]: "; ".join(f"{child.tag}: {child.get('message')}" for child in case) or "passed"
-        for case in ElementTree.parse(results).iter("testcase")
-    }
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The speed and memory of the `vqla stream` command, on a recording that is repeated to any length."""
 
+import io
 import json
 import subprocess
 import sys
@@ -19,9 +20,10 @@ from vqla._util.threads import usable_cores
 from vqla.cli.running import ArgumentParser, run_command
 from vqla.errors import VqlaError
 from vqla.video import VideoReader
+from vqla.video.writer import X264_OPTIONS
 
 QUESTIONS = 6
-IDEAL_FRAMES = 1000
+IDEAL_FRAMES, ENCODED_FRAMES = 750, 250
 
 
 def main() -> None:
@@ -41,12 +43,15 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             source = repeated(args.recording, folder / "source.mp4", args.frames)
-            rows = {}
-            if args.only != "video":
-                row = ideal(source, engine, questions) | measure(source, folder / "a.jsonl", *options)
-                rows["JSON Lines"] = row | {"per_cent_of_ideal": 100 * row["fps"] / row["ideal_fps"]}
-            if args.only != "lines":
-                rows["JSON Lines and video"] = measure(source, folder / "b.jsonl", *options, f"--output={folder}/b.mp4")
+            rows, costs = {}, stage_costs(source, engine, questions)
+            for title, kind in (("JSON Lines", "lines"), ("JSON Lines and video", "video")):
+                if args.only in (None, kind):
+                    own = {stage: ms for stage, ms in costs.items() if kind == "video" or stage != "encode_ms"}
+                    row = measure(
+                        source, folder / f"{kind}.jsonl", *options, *[f"--output={folder}/a.mp4"] * (kind == "video")
+                    )
+                    ideal = 1000 * usable_cores() / sum(own.values())  # every core does nothing but these
+                    rows[title] = own | row | {"ideal_fps": ideal, "per_cent_of_ideal": 100 * row["fps"] / ideal}
         table = (
             f"{name:22}" + "".join(f"  {key} {value:.5g}" for key, value in row.items()) for name, row in rows.items()
         )
@@ -55,8 +60,8 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-def ideal(source: Path, engine: Engine, questions: list[str]) -> dict[str, float]:
-    """If every core did nothing but decode and answer, each at its cost on one thread with nothing else running."""
+def stage_costs(source: Path, engine: Engine, questions: list[str]) -> dict[str, float]:
+    """Processor time for a frame, on one thread with nothing else running."""
     with av.open(str(source)) as container:
         container.streams.video[0].codec_context.thread_count = 1
         started = time.process_time()
@@ -70,8 +75,17 @@ def ideal(source: Path, engine: Engine, questions: list[str]) -> dict[str, float
     for frame in islice(cycle(frames), decoded):
         session.answer(frame)
     answer_s = (time.process_time() - started) / decoded
-    cores = usable_cores()
-    return {"decode_ms": 1000 * decode_s, "answer_ms": 1000 * answer_s, "ideal_fps": cores / (decode_s + answer_s)}
+    with av.open(str(source)) as container, av.open(io.BytesIO(), "w", "mp4") as written:
+        originals = list(islice(container.decode(video=0), ENCODED_FRAMES))
+        stream = written.add_stream("libx264", 25, X264_OPTIONS, width=originals[0].width, height=originals[0].height)
+        stream.codec_context.thread_count, stream.codec_context.max_b_frames = 1, 0
+        started = time.process_time()
+        for original in originals:
+            original.pict_type = av.video.frame.PictureType.NONE
+            stream.encode(original)
+        stream.encode(None)
+        encode_s = (time.process_time() - started) / len(originals)
+    return {"decode_ms": 1000 * decode_s, "answer_ms": 1000 * answer_s, "encode_ms": 1000 * encode_s}
 
 
 def repeated(recording: Path, path: Path, frames: int) -> Path:

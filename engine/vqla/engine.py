@@ -1,8 +1,10 @@
 """The engine, which holds a model, and its sessions, which hold questions."""
 
 import copy
+import math
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ import numpy as np
 
 from vqla._util.text import first_line
 from vqla.backends import Runner, all_backends, open_backend
+from vqla.backends.cpu import ON_THE_GPU
 from vqla.errors import BackendError, QuestionError, VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import ColourMatrix, Frame, frame_from_array, host_frame, is_on_gpu
+from vqla.imaging.frames import ColourMatrix, DeviceFrame, Frame, HostFrame, frame_from_array, host_frame, is_on_gpu
 from vqla.model.matching import match_question, match_tools
 from vqla.model.metadata import STAGE_KINDS, Question
 from vqla.model.model_file import ModelFile
@@ -39,6 +42,14 @@ class Engine:
     def questions(self) -> tuple[Question, ...]:
         """The questions that the model was trained on."""
         return self.model.description.questions
+
+    def frame_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
+        """A uint8 array to capture frames into. For a GPU it is pinned, which spares the host a copy of each."""
+        if not all_backends()[self.backend].needs_gpu:
+            return np.empty(shape, np.uint8)
+        from vqla.backends.cuda.driver import pinned_bytes
+
+        return pinned_bytes(math.prod(shape)).reshape(shape)
 
     def on_one_core(self) -> "Engine":
         """Another of the same model, for work side by side."""
@@ -88,6 +99,7 @@ class Session:
         self.questions, self.answers = questions, model.description.answers
         self._model, self._runner, self._order = model, runner, order
         self._lock = threading.Lock()
+        self.is_on_gpu = runner.stream is not None
 
     def __call__(
         self, frame: Any, *, pixel_format: str, matrix: ColourMatrix | None = None, full_range: bool | None = None
@@ -97,13 +109,26 @@ class Session:
         "rgb", "bgr", "rgba" and "bgra" are [height, width, 3 or 4]. "uyvy" and "yuyv" are [height, width, 2], and
         "nv12" is [height * 3 / 2, width] or a tuple of its two planes in NumPy; these need `matrix` and `full_range`.
         """
+        return self.answer(self.wrap(frame, pixel_format, matrix, full_range))
+
+    def wrap(self, frame: Any, pixel_format: str, matrix: ColourMatrix | None, full_range: bool | None) -> Frame:
+        """A caller's pixels as a frame, without a copy."""
         if not is_on_gpu(frame):
-            return self.answer(host_frame(frame, pixel_format, matrix, full_range))
+            return host_frame(frame, pixel_format, matrix, full_range)
         if self._runner.stream is None:
-            raise VqlaError("the frame is on the GPU, but the back end is not; pass a NumPy array, or see `vqla info`")
+            raise VqlaError(ON_THE_GPU)
         from vqla.backends.cuda.device_frames import frame_from_device  # needs packages that the plain install lacks
 
-        return self.answer(frame_from_device(frame, pixel_format, self._runner.stream, matrix, full_range))
+        with self._lock:  # its stream is made to wait
+            return frame_from_device(frame, pixel_format, self._runner.stream, matrix, full_range)
+
+    def sample(self, frame: Frame, roi: Rectangle, steps: tuple[int, int] = (1, 1)) -> HostFrame:
+        """Every few rows and columns of `roi`, on the host. Only their brightness may be read."""
+        if isinstance(frame, DeviceFrame):
+            with self._lock:
+                return self._runner.grey(frame, roi, steps)
+        plane = frame.planes[0][roi.top : roi.bottom : steps[0], roi.left : roi.right : steps[1]]
+        return replace(frame, planes=(plane,))
 
     def answer(self, frame: Frame) -> Result:
         """Answer about a frame from `vqla.video` or `vqla.images`."""

@@ -75,7 +75,7 @@ def write_engine(model: ModelFile, path: Path) -> str:
     """Write the TensorRT engine if that can be done here, and say which happened."""
     path.unlink(missing_ok=True)  # one that was built from the replaced file must not stay beside the new one
     try:
-        version = plans.version()
+        version, gpus = plans.version(), plans.loads_on()
     except VqlaError as error:
         return (
             f"Wrote no TensorRT engine: {error}. To get one, run this again on a GPU machine after "
@@ -89,4 +89,7 @@ def write_engine(model: ModelFile, path: Path) -> str:
         plan = cached_plan(model).get()  # so that the engine's first use is quick too
     with atomic_path(path) as scratch:
         scratch.write_bytes(plan)
-    return f"Wrote {path} (an engine for {version}, {len(plan) / 1e6:.1f} MB). Give vqla the ONNX file, not this one."
+    return (
+        f"Wrote {path} (an engine for {version}, {len(plan) / 1e6:.1f} MB). It loads only on {gpus}. "
+        "Give vqla the ONNX file, not this one."
+    )

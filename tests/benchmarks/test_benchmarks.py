@@ -18,9 +18,9 @@ def benchmark(script, *args):
 
 @pytest.mark.slow
 def test_fps_reports_every_back_end_beside_the_baseline():
-    rows = benchmark("fps.py", "--baseline-preset=tiny", "--seconds=0.05", "--model=robotic", "--only=cpu")["cpu"][
-        "rows"
-    ]
+    rows = benchmark(
+        "fps.py", "--baseline-preset=tiny", "--seconds=0.05", "--model=robotic", "--only=cpu", "--no-peers"
+    )["cpu"]["rows"]
     for backend in ("openvino", "onnxruntime"):
         ours, theirs = rows[f"robotic, {backend} INT8"], rows[f"gvle-lvit, {backend} FP32"]
         assert (ours["answers"], ours["same_weights"], theirs["answers"], theirs["same_weights"]) == (
@@ -45,10 +45,17 @@ def test_the_gpu_command_says_why_it_cannot_run(tmp_path):
     arguments = [sys.executable, ROOT / "benchmarks/gpu.py", "--output", tmp_path / "gpu.json"]
     done = subprocess.run(arguments, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)
     report = json.loads((tmp_path / "gpu.json").read_text())
-    assert done.returncode == 1 and "NVIDIA" in report["benchmark"]["error"]
-    assert len(report["tests"]) > 20 and all(
-        outcome.startswith("skipped: needs a GPU") for outcome in report["tests"].values()
+    assert done.returncode == 1 and "NVIDIA" in report["benchmark"]["torch-cuda"]["error"]
+    assert len(report["tests"]) > 20 and set(report["tests"].values()) == {"SKIPPED"}
+    subprocess.run([*arguments, "--overwrite", "--seconds=0"], capture_output=True)
+    assert json.loads((tmp_path / "gpu.json").read_text())["benchmark"]["tensorrt"] == {"error": "time ran out"}
+
+
+def test_the_hosts_part_of_a_gpu_frame_is_timed():
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "benchmarks/gpu_host.py", "--model=drawings", "--frames=9"]
     )
+    assert min(json.loads(printed).values()) > 0
 
 
 @pytest.mark.slow
@@ -61,7 +68,7 @@ def test_interfaces_times_each_command(clip):
 def test_trust_reports_corruptions_empty_views_and_statuses(drawings, clip):
     report = benchmark("trust.py", "drawings", drawings, "--every=4", "--surgery", clip)
     assert len(report["corruptions"]["delivered_by_kind"]) == 15 and report["statuses"]["clip.mp4"] == {"ok": 90}
-    assert report["tool_free"]["crops"] >= report["tool_free"]["with_no_tool_reported"] > 0
+    assert report["kinds"]["drawings"]["with_a_named_tool"] > 0
 
 
 @pytest.mark.slow

@@ -13,16 +13,16 @@ from tqdm import tqdm
 from vqla._util.files import atomic_path
 from vqla.apps.stream import Destinations, StreamPipeline
 from vqla.apps.summarize.identity import fingerprint
+from vqla.apps.summarize.scanner import Scanner, ScanOptions
 from vqla.engine import Engine
 from vqla.errors import QuestionError, VqlaError
 from vqla.imaging.frames import Stereo
 from vqla.model.matching import match_question
 from vqla.model.metadata import check_format_version
 from vqla.model.queries import TIME_KINDS, Query, query
-from vqla.timeline.lanes import Lane, overview, overview_questions, tools_of
+from vqla.timeline.lanes import Lane, overview, tools_of
 from vqla.timeline.over_time import Span
-from vqla.timeline.samples import Packer, Timeline
-from vqla.timeline.scan import SAMPLES_PER_SECOND, decoding_threads, sample_step, scan
+from vqla.timeline.scan import decoding_threads
 from vqla.tracking.video_session import VideoSession
 from vqla.video.recorded.files import open_recording
 
@@ -45,7 +45,8 @@ def questions_over_time(texts: Sequence[str], engine: Engine) -> list[Query]:
 class Asking:
     def __init__(self, engine: Engine, tools: Sequence[str] | None, stereo: Stereo | None, track: int | None) -> None:
         self._engine, self._stereo, self._track = engine, stereo, track
-        self._session = engine.session([it.text for it in overview_questions(engine.questions)], tools=tools)
+        self._scanner = Scanner(engine, ScanOptions(stereo=stereo, tools=tuple(tools) if tools else None, track=track))
+        self._session = self._scanner.session
 
     def lanes(self, recording: Path, kept: Path | None) -> list[Lane]:
         """`kept` is a file that holds them, or is to."""
@@ -78,17 +79,11 @@ class Asking:
             stream.frames(chain.from_iterable(reader.frames(*span) for span in own), reader.rate, count)
 
     def _scanned(self, recording: Path) -> list[Lane]:
-        packer, pieces = Packer(self._session.questions, self._engine.model.description.workflow), []
-        with (
-            open_recording(recording, threads=decoding_threads(1), track=self._track) as reader,
-            tqdm(total=reader.duration_s and round(reader.duration_s), unit="s", leave=False, disable=None) as progress,
-        ):
-            video = VideoSession(self._session, smooth=False, stereo=self._stereo or reader.stated_stereo())
-            for piece in scan(reader, video, packer, SAMPLES_PER_SECOND):
-                pieces.append(piece)
-                progress.update(int(piece.end_s - reader.start_s) - progress.n)
-        step_s = sample_step(reader, SAMPLES_PER_SECOND)
-        return overview(Timeline.join(pieces, reader.start_s, pieces[-1].end_s, step_s, packer), doubtful=True)
+        with tqdm(total=1.0, bar_format="{l_bar}{bar}| {remaining}", leave=False, disable=None) as progress:
+            timeline = self._scanner.timeline(
+                recording, decoding_threads(1), lambda share: progress.update(min(share, 1 - progress.n))
+            )
+        return overview(timeline, doubtful=True)
 
 
 def _read(path: Path, made_for: list[Any]) -> list[Lane]:

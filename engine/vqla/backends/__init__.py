@@ -16,7 +16,7 @@ from vqla._util.text import first_line
 from vqla.backends.cuda.device import why_no_gpu
 from vqla.errors import BackendError, VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import Frame
+from vqla.imaging.frames import DeviceFrame, Frame, HostFrame
 from vqla.model import bundled
 from vqla.model.model_file import ModelFile
 from vqla.model.results import Outputs
@@ -35,6 +35,9 @@ class Runner(Protocol):
 
     def __call__(self, frame: Frame, roi: Rectangle | None = None) -> tuple[Outputs, Rectangle]:
         """The outputs for `roi`, or else for the region of interest that it finds. The next call may overwrite them."""
+
+    def grey(self, frame: DeviceFrame, roi: Rectangle, steps: tuple[int, int]) -> HostFrame:
+        """The brightness of every few rows and columns of a frame on the GPU."""
 
 
 class Loaded(Protocol):

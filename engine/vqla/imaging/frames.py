@@ -1,8 +1,8 @@
 """A frame as its source holds it: planes of bytes, and what they mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -44,6 +44,10 @@ class PackedFrame:
     planes: tuple[np.ndarray]
     format: PackedFormat
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.planes[0]), self.planes[0].shape[1]
+
     def grey(self, samples: np.ndarray) -> np.ndarray:
         """The full-range brightness of samples of the first plane."""
         return cv2.cvtColor(samples, self.format.to_grey)
@@ -60,6 +64,10 @@ class YuvFrame:
     planes: tuple[np.ndarray, ...]
     matrix: ColourMatrix
     full_range: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.planes[0]), self.planes[0].shape[1]
 
     def grey(self, samples: np.ndarray) -> np.ndarray:
         return samples if self.full_range else (samples - np.float32(16)) * np.float32(255 / 219)
@@ -82,6 +90,13 @@ class DeviceFrame:
     strides: tuple[int, int, int]  # bytes between rows, pixels and colours
     format: PackedFormat
     owner: object  # keeps the memory alive
+    span: tuple[int, int] = field(default=(0, 0), kw_only=True)  # the first of its bytes, and their count
+
+    def top_left(self, height: int, width: int) -> Self:
+        return replace(self, shape=(height, width))
+
+    def moved(self, shift: int, owner: object) -> Self:
+        return replace(self, address=self.address + shift, owner=owner, span=(self.span[0] + shift, self.span[1]))
 
 
 HostFrame = PackedFrame | YuvFrame
@@ -187,6 +202,8 @@ def checked_format(dtype: np.dtype, shape: tuple[int, ...], pixel_format: str) -
 
 
 def is_on_gpu(pixels: object) -> bool:
+    if isinstance(pixels, np.ndarray):
+        return False
     if hasattr(pixels, "__dlpack_device__"):
         return pixels.__dlpack_device__()[0] in _DLPACK_GPU_MEMORY
     return hasattr(pixels, "__cuda_array_interface__")

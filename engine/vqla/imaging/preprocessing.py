@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import HostFrame
 
 ResizeFilter = Literal["linear", "antialias"]
+Cropped = TypeVar("Cropped", bound=HostFrame)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def preprocess(frame: HostFrame, spec: InputSpec, roi: Rectangle | None = None) 
     return frame.rgb([_resize(plane[plane_window(plane, frame, roi)], spec) for plane in frame.planes]), roi
 
 
-def crop(frame: HostFrame, roi: Rectangle) -> HostFrame:
+def crop(frame: Cropped, roi: Rectangle) -> Cropped:
     planes: Any = tuple(plane[plane_window(plane, frame, roi)] for plane in frame.planes)
     return replace(frame, planes=planes)
 

@@ -108,8 +108,8 @@ class InstrumentList:
 
     def attribute_probabilities(self, instrument: Instrument, kind: str, name: str | None = None) -> dict[str, float]:
         """Of its states or its targets. Empty if its tool has none."""
-        answers, columns = self._attributes.get((name or instrument.name, kind), ((), slice(0)))
-        return dict(zip(answers, instrument.row[columns], strict=True))
+        answers, columns = self._attributes.get((name or instrument.name, kind), ((), slice(0, 0)))
+        return dict(zip(answers, instrument.row[columns.start : columns.stop], strict=True))
 
     def attribute(self, instrument: Instrument, kind: str, name: str | None = None) -> str | None:
         shares = self.attribute_probabilities(instrument, kind, name)

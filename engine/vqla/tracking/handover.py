@@ -4,15 +4,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from vqla._util.threads import LatestSlot, start_thread
+from vqla.backends.cpu import ON_THE_GPU
 from vqla.engine import Session
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, TimedFrame, host_frame, is_on_gpu
+from vqla.imaging.frames import ColourMatrix, DeviceFrame, Frame, HostFrame, Stereo, TimedFrame, host_frame, is_on_gpu
 from vqla.model.query_answers import Listing
 from vqla.model.results import Result
 from vqla.tracking.video_session import VideoSession, check_time
@@ -38,7 +40,7 @@ class _Job(NamedTuple):
     number: int
     time_s: float
     submitted: float
-    frame: HostFrame
+    frame: Frame
     buffers: Buffers  # that hold the frame, if they are the hand-over's
 
 
@@ -91,7 +93,8 @@ class Handover:
         """Copy a frame, given as to a session, and return its number. `time_s` defaults to `time.monotonic()`."""
         submitted = time.monotonic()
         if is_on_gpu(frame):
-            raise VqlaError("the frame is on the GPU, where it cannot be kept for later; call the session directly")
+            copy: Frame = self._device_copies(frame, pixel_format, matrix, full_range)
+            return self._put(copy, submitted if time_s is None else time_s, submitted, ())
         host_frame(frame, pixel_format, matrix, full_range)  # a bad frame is the caller's error, here and now
         parts = frame if isinstance(frame, tuple) else (frame,)
         with self._lock:
@@ -146,6 +149,14 @@ class Handover:
         if self._error and not self._error_raised:
             self._check()
 
+    @cached_property
+    def _device_copies(self) -> Callable[..., DeviceFrame]:
+        if not self._video.session.is_on_gpu:
+            raise VqlaError(ON_THE_GPU)
+        from vqla.backends.cuda.device_frames import DeviceCopies  # needs packages that the plain install lacks
+
+        return DeviceCopies()
+
     def _check(self) -> None:
         if self._error:
             self._error_raised = True
@@ -153,7 +164,7 @@ class Handover:
         if self._closed:
             raise VqlaError("the hand-over is closed; make a new one")
 
-    def _put(self, frame: HostFrame, time_s: float, submitted: float, buffers: Buffers) -> int:
+    def _put(self, frame: Frame, time_s: float, submitted: float, buffers: Buffers) -> int:
         check_time(time_s)
         with self._lock:
             self._check()
@@ -180,7 +191,7 @@ class Handover:
 
     def _answer(self, job: _Job, video: VideoSession) -> None:
         result = video.answer(job.frame, job.time_s)
-        image = None if job.buffers else job.frame
+        image = None if job.buffers or isinstance(job.frame, DeviceFrame) else job.frame
         answered = Answered(
             job.number, job.time_s, result, video.roi, job.submitted, image, video.overlay, video.listing
         )

@@ -70,12 +70,13 @@ class SteadyBorders:
         (top, below), (left, beyond) = self.rows.margins or (0, 0), self.columns.margins or (0, 0)
         return Rectangle(left, top, self.shape[1] - beyond, self.shape[0] - below)
 
+    def is_due(self, shape: tuple[int, ...], time_s: float, cut: bool) -> bool:
+        return cut or shape != self.shape or abs(time_s - self.looked_s) >= LOOK_EVERY_S
+
     def after(self, frame: HostFrame, time_s: float, cut: bool) -> Self:
         plane = frame.planes[0]
         if plane.shape[:2] != self.shape:
             return type(self)(plane.shape[:2]).after(frame, time_s, cut)
-        if not cut and abs(time_s - self.looked_s) < LOOK_EVERY_S:
-            return self
         rows = self.rows.after(_edges(frame, plane), self.shape[0], time_s, cut)
         top, below = rows.margins or (0, 0)  # a line of text above the ROI would join the columns beside it
         columns = self.columns.after(

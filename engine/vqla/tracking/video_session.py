@@ -3,7 +3,7 @@
 import logging
 import math
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from vqla.engine import Session
 from vqla.errors import VqlaError
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import ColourMatrix, HostFrame, Stereo, host_frame
+from vqla.imaging.frames import ColourMatrix, DeviceFrame, Frame, HostFrame, Stereo
 from vqla.imaging.preprocessing import crop
 from vqla.model.instruments import RawAnswer
 from vqla.model.query_answers import Listing
@@ -22,6 +22,7 @@ from vqla.tracking.steady_borders import SteadyBorders
 from vqla.tracking.tracker import Tracker
 
 STEREO_LAYOUTS: dict[Stereo, tuple[int, int]] = {"side-by-side": (1, 2), "top-bottom": (2, 1)}  # eyes down and across
+Eye = TypeVar("Eye", bound=Frame)
 Inference = tuple[Outputs, Rectangle]
 
 SEEK_S = 1.0  # a longer step in time, or any step back, is a seek
@@ -81,22 +82,23 @@ class VideoSession:
         matrix: ColourMatrix | None = None,
         full_range: bool | None = None,
     ) -> Result:
-        """As a session's call, for NumPy frames, with the frame's timestamp."""
-        return self.answer(host_frame(frame, pixel_format, matrix, full_range), time_s)
+        """As a session's call, with the frame's timestamp."""
+        return self.answer(self.session.wrap(frame, pixel_format, matrix, full_range), time_s)
 
     def speculate(self, session: Session, frame: HostFrame) -> Inference:
         """Speculative inference: run a coming frame on any thread, trusting that the borders will stay."""
         frame, borders = one_eye(frame, self.stereo), self._borders
-        return session.run(frame, borders.roi if borders.shape == frame.planes[0].shape[:2] else None)
+        return session.run(frame, borders.roi if borders.shape == frame.shape else None)
 
-    def answer(self, frame: HostFrame, time_s: float, speculated: Inference | None = None) -> Result:
+    def answer(self, frame: Frame, time_s: float, speculated: Inference | None = None) -> Result:
         """Answer about a frame from `vqla.video`. A `speculated` inference saves time, and never changes the result."""
         check_time(time_s)
         frame = one_eye(frame, self.stereo)
-        thumbnail = _thumbnail(frame, self.roi)
+        thumbnail = self._thumbnail_of(frame, self.roi)
         cut = _differ(self._thumbnail, thumbnail) or not 0 < time_s - self._time_s <= SEEK_S
-        borders = self._borders.after(frame, time_s, cut)
-        self._thumbnail = thumbnail if borders.roi == self.roi else _thumbnail(frame, borders.roi)
+        if (borders := self._borders).is_due(frame.shape, time_s, cut):
+            borders = borders.after(self.session.sample(frame, Rectangle(0, 0, *frame.shape[::-1])), time_s, cut)
+        self._thumbnail = thumbnail if borders.roi == self.roi else self._thumbnail_of(frame, borders.roi)
         if cut or borders.roi != self.roi:
             self._forget_boxes()
         outputs, self.roi = (
@@ -174,27 +176,28 @@ class VideoSession:
                 )
         return reader.result(direct, self.listing, self.roi)
 
-
-def _thumbnail(frame: HostFrame, roi: Rectangle) -> np.ndarray | None:
-    """Of the ROI alone, since borders would hide a cut."""
-    plane = frame.planes[0][roi.top : roi.bottom, roi.left : roi.right]
-    if not plane.size:
-        return None
-    samples = frame.grey(plane[:: max(1, plane.shape[0] // 24), :: max(1, plane.shape[1] // 32)]).astype(np.float32)
-    return cv2.resize(samples, (8, 6), interpolation=cv2.INTER_AREA)
+    def _thumbnail_of(self, frame: Frame, roi: Rectangle) -> np.ndarray | None:
+        """Of the ROI alone, since borders would hide a cut."""
+        if not (roi.top < roi.bottom <= frame.shape[0] and roi.left < roi.right <= frame.shape[1]):
+            return None
+        small = self.session.sample(
+            frame, roi, (max(1, (roi.bottom - roi.top) // 24), max(1, (roi.right - roi.left) // 32))
+        )
+        return cv2.resize(small.grey(small.planes[0]).astype(np.float32), (8, 6), interpolation=cv2.INTER_AREA)
 
 
 def _differ(before: np.ndarray | None, after: np.ndarray | None) -> bool:
     return before is None or after is None or cv2.norm(before, after, cv2.NORM_L1) > CUT_LEVELS * before.size
 
 
-def one_eye(frame: HostFrame, stereo: Stereo | None) -> HostFrame:
+def one_eye(frame: Eye, stereo: Stereo | None) -> Eye:
     if stereo is None:
         return frame
-    height, width = (
-        -(-side // eyes) for side, eyes in zip(frame.planes[0].shape, STEREO_LAYOUTS[stereo], strict=False)
+    height, width = (-(-side // eyes) for side, eyes in zip(frame.shape, STEREO_LAYOUTS[stereo], strict=True))
+    eye = (
+        frame.top_left(height, width) if isinstance(frame, DeviceFrame) else crop(frame, Rectangle(0, 0, width, height))
     )
-    return crop(frame, Rectangle(0, 0, width, height))
+    return cast(Eye, eye)
 
 
 def check_time(time_s: float) -> None:

@@ -17,6 +17,7 @@ from vqla.video.decoding import SLACK_S
 from vqla.video.display import MATRIX_CODES, planes_of
 
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+X264_OPTIONS = {"preset": "superfast", "crf": "23"}
 TIME_BASE = Fraction(1, 90_000)
 DATE_S = 1e8  # a clock that reads more than three years is telling the date
 PIECE_MS = 500  # so much at a time reaches the disk in a form that plays
@@ -47,7 +48,7 @@ class VideoWriter:
         options = _container_options(container, indexed=count is not None and count <= INDEXED_FRAMES)
         self._container = av.open(str(path.absolute()), "w", container, container_options=options)
         tuning = {"tune": "zerolatency"} if live else {}
-        self._stream = self._container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23", **tuning})
+        self._stream = self._container.add_stream("libx264", rate, X264_OPTIONS | tuning)
         codec = self._stream.codec_context
         codec.height, codec.width = (side + side % 2 for side in first.planes[0].shape[:2])
         codec.pix_fmt, codec.thread_type = "yuv420p", "AUTO"

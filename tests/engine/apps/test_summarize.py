@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from support import command, refused
 from support.operations import BLACK_S, LENGTH_S, RATE, damaged, drawn, write_operation, write_paused
 from support.videos import write_video
 from vqla import Engine, VqlaError
+from vqla.apps.summarize import summarizer
 from vqla.apps.summarize.folder import SummaryFolder
-from vqla.apps.summarize.summarizer import Summarizer, find_recordings
+from vqla.apps.summarize.scanner import Scanner, ScanOptions
+from vqla.apps.summarize.workers import local_cores
 from vqla.timeline.legend import UNSEEN
 
 
@@ -57,7 +60,10 @@ def about(*pairs, within=0.4):
 
 
 def summarize(engine, paths, folder, rate=3, overwrite=False):
-    return Summarizer(engine, rate, None).run(find_recordings(paths), SummaryFolder(folder, overwrite), 1, overwrite)
+    files, workers = summarizer.find_recordings(paths), partial(local_cores, jobs=1)
+    return summarizer.summarize(
+        Scanner(engine, ScanOptions(rate)), files, SummaryFolder(folder, overwrite), workers, overwrite
+    )
 
 
 @pytest.mark.parametrize("recording", ["a/vidéo 1.MP4", "late.ts"])
@@ -166,7 +172,7 @@ def test_a_file_that_was_copied_in_part_is_done_again_and_counts_once(engine, tm
 
 
 def test_a_chart_that_cannot_be_drawn_loses_no_row(engine, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("vqla.apps.summarize.summarizer.draw_chart", lambda *_: 1 / 0)
+    monkeypatch.setattr("vqla.apps.summarize.scanner.draw_chart", lambda *_: 1 / 0)
     assert summarize(engine, [write_operation(tmp_path / "a.mp4", 1)], tmp_path / "summary") == (1, 0, 0)
     assert spans(tmp_path / "summary", "a.mp4") and "chart cannot be drawn" in capsys.readouterr().err
 

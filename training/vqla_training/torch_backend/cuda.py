@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from vqla.backends.cuda.driver import Stream
+from vqla.backends.cuda.driver import Stream, current_context
 from vqla.backends.cuda.layout import Slot
 from vqla.backends.cuda.runner import GpuRunner, Network, Step
 from vqla.errors import VqlaError
@@ -22,8 +22,10 @@ class TorchCuda:
         if not torch.cuda.is_available():
             raise VqlaError("this PyTorch cannot use the GPU; install one that is built for its driver")
         self._description = model.description
-        self._inference = HalfInference(Checkpoint.load(model.path), torch.device("cuda:0"))
-        torch.cuda.synchronize(0)  # the runners' streams do not wait for the one that moved the weights
+        checkpoint = Checkpoint.load(model.path)
+        with current_context("exclusive"):
+            self._inference = HalfInference(checkpoint, torch.device("cuda:0"))
+            torch.cuda.current_stream(0).synchronize()  # the runners' streams do not wait for this one
 
     def runner(self, rows: np.ndarray) -> GpuRunner:
         return GpuRunner(self._description, rows, partial(_BoundModule, self._inference))

@@ -1,6 +1,7 @@
 """The few CUDA driver calls that vqla makes. It uses the first visible GPU's primary context, as PyTorch does."""
 
 import ctypes
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -9,9 +10,18 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
+from vqla.backends.cuda.gate import Entry, Gate
 from vqla.errors import VqlaError
 
 THREADS_PER_BLOCK = 128
+_POINTER = driver.CUpointer_attribute
+_WHERE = [
+    _POINTER.CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    _POINTER.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+    _POINTER.CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+]
+
+_gate = Gate()
 
 
 def call(function: Callable[..., tuple[Any, ...]], *args: Any) -> Any:
@@ -25,6 +35,9 @@ def call(function: Callable[..., tuple[Any, ...]], *args: Any) -> Any:
 @cache
 def first_device() -> Any:
     call(driver.cuInit, 0)
+    if (found := call(driver.cuDriverGetVersion) // 1000) < (needed := driver.CUDA_VERSION // 1000):
+        way_out = "install the cuda12 extra, or a newer driver" if found == 12 else "install a newer one"
+        raise VqlaError(f"its driver is for CUDA {found}, and these packages need {needed}; {way_out}")
     return call(driver.cuDeviceGet, 0)
 
 
@@ -45,13 +58,47 @@ def _context() -> Any:
 
 
 @contextmanager
-def current_context() -> Iterator[None]:
-    """Any thread may call, and gets its own context back afterwards."""
-    call(driver.cuCtxPushCurrent, _context())
-    try:
-        yield
-    finally:
-        driver.cuCtxPopCurrent()
+def current_context(how: Entry = "shared") -> Iterator[None]:
+    """Any thread may call, and gets its own context back afterwards. Setting up and capturing are `exclusive`."""
+    with _gate.entered(how):
+        call(driver.cuCtxPushCurrent, _context())
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+
+def released_with(owner: object) -> ExitStack:
+    """For what the driver gives. It frees everything as the process ends, and may be gone before Python's hooks run."""
+
+    def release() -> None:
+        with current_context("urgent"):  # the collector may call this on any thread
+            resources.close()
+
+    resources = ExitStack()
+    weakref.finalize(owner, release).atexit = False
+    return resources
+
+
+def is_pinned(start: int, end: int) -> bool:
+    """Whether these bytes lie in one page-locked allocation, whoever made it."""
+    kind, first, size = call(driver.cuPointerGetAttributes, len(_WHERE), _WHERE, start)
+    return int(kind) == driver.CUmemorytype.CU_MEMORYTYPE_HOST and end <= int(first) + size
+
+
+def pinned_bytes(size: int) -> np.ndarray:
+    """They are freed with the last array that views them."""
+    with current_context():
+        address = int(call(driver.cuMemHostAlloc, size, 0))
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    released_with(memory).callback(driver.cuMemFreeHost, address)
+    return np.ctypeslib.as_array(memory)
+
+
+def device_bytes(size: int, resources: ExitStack) -> int:
+    address = int(call(driver.cuMemAlloc, size))
+    resources.callback(driver.cuMemFree, address)
+    return address
 
 
 class Stream:
@@ -62,8 +109,13 @@ class Stream:
         resources.callback(driver.cuStreamDestroy, self._stream)
         self.handle = int(self._stream)
 
-    def upload(self, buffer: "Buffer", size: int | None = None) -> None:
-        call(driver.cuMemcpyHtoDAsync, buffer.device, buffer.pinned, size or buffer.host.size, self._stream)
+    def copy(self, target: int, source: int, size: int) -> None:
+        """Within the GPU."""
+        call(driver.cuMemcpyDtoDAsync, target, source, size, self._stream)
+
+    def upload(self, buffer: "Buffer", size: int | None = None, source: int | None = None) -> None:
+        """From its own pinned bytes, or from those at `source`."""
+        call(driver.cuMemcpyHtoDAsync, buffer.device, source or buffer.pinned, size or buffer.host.size, self._stream)
 
     def download(self, buffer: "Buffer", size: int | None = None) -> None:
         call(driver.cuMemcpyDtoHAsync, buffer.pinned, buffer.device, size or buffer.host.size, self._stream)
@@ -98,8 +150,7 @@ class Buffer:
     """Bytes on the GPU, and as many in pinned host memory."""
 
     def __init__(self, size: int, resources: ExitStack) -> None:
-        self.device = int(call(driver.cuMemAlloc, size))
-        resources.callback(driver.cuMemFree, self.device)
+        self.device = device_bytes(size, resources)
         self.pinned = int(call(driver.cuMemHostAlloc, size, 0))
         resources.callback(driver.cuMemFreeHost, self.pinned)
         self.host = np.ctypeslib.as_array(ctypes.cast(self.pinned, ctypes.POINTER(ctypes.c_uint8)), (size,))

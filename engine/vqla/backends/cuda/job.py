@@ -1,16 +1,17 @@
 """Describes a frame to preprocess.h. This is plain arithmetic on addresses, so it is tested without a GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from vqla.imaging.borders import roi_from_peaks
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import COLOUR_STEPS, DeviceFrame, HostFrame, PackedFrame, YuvFrame
-from vqla.imaging.preprocessing import InputSpec, plane_window
+from vqla.imaging.frames import COLOUR_STEPS, ColourMatrix, DeviceFrame, HostFrame, PackedFrame, YuvFrame
+from vqla.imaging.preprocessing import InputSpec, crop, plane_window
 
 JOB_FIELDS = 3 * 6 + 3 + 12  # of vqla_job
 _ALREADY_RGB = (np.eye(3, 4, dtype=int) * COLOUR_STEPS).ravel().tolist()
@@ -22,6 +23,12 @@ class DeviceYuvFrame(DeviceFrame):
 
     stand_in: YuvFrame  # host memory with the same layout, which is never read
     shift: int  # from an address in the stand-in to that on the GPU
+
+    def top_left(self, height: int, width: int) -> Self:
+        return replace(self, shape=(height, width), stand_in=crop(self.stand_in, Rectangle(0, 0, width, height)))
+
+    def moved(self, shift: int, owner: object) -> Self:
+        return replace(super().moved(shift, owner), shift=self.shift + shift)
 
 
 class _Component(NamedTuple):
@@ -41,11 +48,40 @@ def device_job(frame: DeviceFrame, roi: Rectangle, spec: InputSpec) -> list[int]
     """The job that reads a frame where it lies."""
     if not isinstance(frame, DeviceYuvFrame):
         return _job(_packed_fields(frame, roi), spec, None)
+    return shifted_job(frame.stand_in, frame.shift, roi, spec)
+
+
+def shifted_job(frame: HostFrame, shift: int, roi: Rectangle, spec: InputSpec) -> list[int]:
+    """The job that reads a copy of a host frame, which lies on the GPU at its own addresses plus `shift`."""
+    if isinstance(frame, PackedFrame):
+        (plane,) = frame.planes
+        copy = DeviceFrame(address_of(plane) + shift, frame.shape, plane.strides, frame.format, None)  # type: ignore[arg-type]
+        return device_job(copy, roi, spec)
     fields = []
-    for plane in frame.stand_in.planes:
-        window = plane[plane_window(plane, frame.stand_in, roi)]
-        fields += [window.ctypes.data + frame.shift, *window.strides, *window.shape[::-1], 0]
-    return _job(fields, spec, frame.stand_in)
+    for plane in frame.planes:
+        window = plane[plane_window(plane, frame, roi)]
+        fields += [address_of(window) + shift, *window.strides, *window.shape[::-1], 0]
+    return _job(fields, spec, frame)
+
+
+def address_of(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def byte_span(frame: HostFrame) -> tuple[int, int]:
+    starts, ends = zip(*map(byte_bounds, frame.planes), strict=True)
+    return min(starts), max(ends)
+
+
+def grey_job(
+    frame: DeviceFrame, roi: Rectangle, steps: tuple[int, int], spec: InputSpec
+) -> tuple[list[int], tuple[int, int]]:
+    """The job for `vqla_grey` on every few rows and columns of `roi`, and the shape that it gives."""
+    shape = len(range(roi.top, roi.bottom, steps[0])), len(range(roi.left, roi.right, steps[1]))
+    fields = np.reshape(_packed_fields(frame, roi), (3, 6))
+    fields[:, 1:3] *= steps
+    fields[:, 3:5] = shape[::-1]
+    return _job(fields.ravel().tolist(), spec, None), shape
 
 
 def peaks_job(frame: DeviceFrame, spec: InputSpec) -> list[int]:
@@ -92,8 +128,13 @@ def stage(
 
 
 def _job(channel_fields: list[int], spec: InputSpec, yuv: YuvFrame | None) -> list[int]:
-    colour = yuv.colour_weights().ravel().tolist() if yuv else _ALREADY_RGB
+    colour = _colour_fields(yuv.matrix, yuv.full_range) if yuv else _ALREADY_RGB
     return [*channel_fields, spec.width, spec.height, spec.filter == "antialias", *colour]
+
+
+@lru_cache
+def _colour_fields(matrix: ColourMatrix, full_range: bool) -> list[int]:
+    return YuvFrame((), matrix, full_range).colour_weights().ravel().tolist()
 
 
 def _packed_fields(frame: DeviceFrame, roi: Rectangle) -> list[int]:

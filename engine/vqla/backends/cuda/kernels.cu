@@ -6,6 +6,12 @@ extern "C" __global__ void preprocess(const vqla_job *job, unsigned char *pictur
     if (pixel < job->width * job->height) vqla_preprocess_pixel(job, pixel, picture);
 }
 
+extern "C" __global__ void grey(const vqla_job *job, unsigned char *samples) {
+    int pixel = blockIdx.x * blockDim.x + threadIdx.x;
+    const vqla_channel *rgb = job->channels;
+    if (pixel < rgb->width * rgb->height) samples[pixel] = vqla_grey(rgb, pixel % rgb->width, pixel / rgb->width);
+}
+
 extern "C" __global__ void line_peaks(const vqla_job *job, unsigned char *peaks) {
     int line = blockIdx.x * blockDim.x + threadIdx.x;
     const vqla_channel *rgb = job->channels;

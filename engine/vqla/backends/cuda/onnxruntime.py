@@ -1,6 +1,8 @@
 """ONNX Runtime's CUDA provider."""
 
-from contextlib import ExitStack
+import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -32,7 +34,8 @@ def cuda_session(model: ModelFile, questions: int, stream: int) -> ort.Inference
 
 class OnnxRuntimeCuda:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
-        ort.preload_dlls()  # the CUDA and cuDNN libraries that pip installed
+        with redirect_stdout(io.StringIO()):  # it prints what is missing, among the lines of JSON
+            ort.preload_dlls()  # the CUDA and cuDNN libraries that pip installed
         self._model = model
 
     def runner(self, rows: np.ndarray) -> GpuRunner:
@@ -40,15 +43,18 @@ class OnnxRuntimeCuda:
 
 
 class _BoundSession(Network):
+    """ONNX Runtime captures again in each thread that runs it, and forbids several. So one of its own always does."""
+
     def __init__(self, model: ModelFile, slots: dict[str, Slot], address: int, stream: int) -> None:
         self._session = cuda_session(model, slots["questions"].shape[0], stream)
+        self._thread = ThreadPoolExecutor(1, "vqla-onnxruntime")
         self._binding = self._session.io_binding()
         for name, slot in slots.items():
             bind = self._binding.bind_input if name in INPUTS else self._binding.bind_output
             bind(name, "cuda", 0, slot.dtype, slot.shape, address + slot.offset)
 
     def enqueue(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        self._thread.submit(self._session.run_with_iobinding, self._binding).result()
 
     def capture(self, step: Step, stream: Stream, resources: ExitStack) -> Step:
         """ONNX Runtime has captured the network by itself, in the warm-up, and cannot be captured from outside."""

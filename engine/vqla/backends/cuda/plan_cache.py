@@ -6,6 +6,8 @@ from vqla.backends.compile_cache import SealedFile
 from vqla.backends.cuda import plans
 from vqla.model.model_file import ModelFile
 
+BUILD_SETTINGS = 2  # a number that changes with those of `build_plan`
+
 logger = logging.getLogger("vqla")
 
 
@@ -13,7 +15,7 @@ class CachedPlan(SealedFile):
     """The engine for one model file, TensorRT version and GPU."""
 
     def __init__(self, model: ModelFile, gpu: str) -> None:
-        super().__init__(model, ".plan", plans.version(), gpu)
+        super().__init__(model, ".plan", plans.version(), gpu, BUILD_SETTINGS)
         self._model = model
 
     def get(self) -> bytes:

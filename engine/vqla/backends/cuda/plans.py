@@ -37,6 +37,32 @@ def version() -> str:
     return f"{tensorrt().__name__} {tensorrt().__version__}"
 
 
+def is_rtx() -> bool:
+    return bool(tensorrt().__name__ == "tensorrt_rtx")
+
+
+def rtx_targets() -> list[str]:
+    """This machine's GPU or, with none, all that TensorRT-RTX can build our FP32 matrix products for."""
+    members = tensorrt().ComputeCapability.__members__
+    known = sorted((f"sm_{name[2:]}" for name in members if name.startswith("SM") and name != "SM75"), key=len)
+    if why_no_gpu():
+        return known
+    from vqla.backends.cuda.driver import architecture  # needs cuda-bindings
+
+    if architecture() not in known:
+        raise VqlaError(f"TensorRT-RTX builds for {', '.join(known)}, not {architecture()}; install the tensorrt extra")
+    return [architecture()]
+
+
+def loads_on() -> str:
+    """Which GPUs can load an engine that is built here."""
+    if is_rtx():
+        return f"GPUs of {', '.join(rtx_targets())}, and so on no H100 (sm_90) or Turing (sm_75)"
+    from vqla.backends.cuda.driver import architecture, device_name
+
+    return f"the {device_name()} ({architecture()})"
+
+
 @cache
 def logger() -> Any:
     """TensorRT keeps one logger for the process. This one keeps the last error, for our own messages."""
@@ -69,6 +95,11 @@ def build_plan(model: ModelFile) -> bytes:
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     config.clear_flag(trt.BuilderFlag.TF32)  # what the graph keeps in FP32 needs more than TF32's 10 bits
+    if is_rtx():
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or else it may allocate within a capture
+        config.num_compute_capabilities = len(targets := rtx_targets())
+        for place, target in enumerate(targets):
+            config.set_compute_capability(getattr(trt.ComputeCapability, target.upper().replace("_", "")), place)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise VqlaError(f"{model.path}: {version()} cannot build it ({logger().last_error}); try another back end")

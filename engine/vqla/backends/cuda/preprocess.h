@@ -1,4 +1,4 @@
-/* A frame becomes a picture, a pixel at a time: resize each channel, then convert the colour.
+/* A frame becomes the model's input, a pixel at a time: resize each channel, then convert the colour.
  *
  * This is imaging/preprocessing.py for C and CUDA. `linear` gives the same bytes as Python, and `antialias` is within
  * one grey level. Compile it without fused multiply-adds (--fmad=false, -ffp-contract=off).
@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     vqla_channel channels[3]; /* R, G and B, or Y, U and V, with black borders already left out */
-    long long width, height;  /* of the picture */
+    long long width, height;  /* of the input */
     long long antialias;
     long long colour[3][4]; /* R, G and B as weights of the channels and an offset, in 1024ths */
 } vqla_job;
@@ -115,7 +115,7 @@ VQLA_INLINE unsigned char vqla_colour(const long long *row, int first, int secon
     return (unsigned char)(value < 0 ? 0 : value > 255 ? 255 : value);
 }
 
-/* Writes the three bytes of pixel number `pixel` of the picture. */
+/* Writes the three bytes of pixel number `pixel` of the input. */
 VQLA_INLINE void vqla_preprocess_pixel(const vqla_job *job, int pixel, unsigned char *picture) {
     int x = pixel % (int)job->width, y = pixel / (int)job->width, values[3];
     for (int index = 0; index < 3; index++) {
@@ -126,6 +126,12 @@ VQLA_INLINE void vqla_preprocess_pixel(const vqla_job *job, int pixel, unsigned 
         picture[3 * pixel + index] = vqla_colour(job->colour[index], values[0], values[1], values[2]);
 }
 
+/* OpenCV's RGB2GRAY. */
+VQLA_INLINE int vqla_grey(const vqla_channel *rgb, long long x, long long y) {
+    int sum = 9798 * vqla_sample(rgb, x, y) + 19235 * vqla_sample(rgb + 1, x, y) + 3735 * vqla_sample(rgb + 2, x, y);
+    return (sum + 16384) >> 15;
+}
+
 /* The brightest of about `samples` pixels of an RGB frame's line: rows are numbered first, then columns.
  * From these, Python finds the borders of a frame that it cannot read (borders.py). */
 VQLA_INLINE unsigned char vqla_line_peak(const vqla_channel *rgb, long long line, int samples) {
@@ -133,11 +139,10 @@ VQLA_INLINE unsigned char vqla_line_peak(const vqla_channel *rgb, long long line
     long long length = is_row ? rgb->width : rgb->height, step = length > samples ? length / samples : 1;
     for (long long at = step / 2; at < length; at += step) {
         long long x = is_row ? at : line - rgb->height, y = is_row ? line : at;
-        int grey = 9798 * vqla_sample(rgb, x, y) + 19235 * vqla_sample(rgb + 1, x, y) +
-                   3735 * vqla_sample(rgb + 2, x, y);
+        int grey = vqla_grey(rgb, x, y);
         if (grey > peak) peak = grey;
     }
-    return (unsigned char)((peak + 16384) >> 15);
+    return (unsigned char)peak;
 }
 
 #endif

@@ -1,28 +1,36 @@
 """The one GPU runner. A frame's step is one CUDA graph: read the job, resize, run the network, copy back."""
 
 import gc
-import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
 
-from vqla.backends.cuda.driver import Buffer, Stream, current_context
-from vqla.backends.cuda.job import JOB_FIELDS, device_job, device_roi, peaks_job, stage, staging_size
+from vqla.backends.cuda.driver import Buffer, Stream, current_context, is_pinned, released_with
+from vqla.backends.cuda.job import (
+    JOB_FIELDS,
+    DeviceYuvFrame,
+    byte_span,
+    device_job,
+    device_roi,
+    grey_job,
+    peaks_job,
+    shifted_job,
+    stage,
+    staging_size,
+)
 from vqla.backends.cuda.kernels import kernel
 from vqla.backends.cuda.layout import Slot, lay_out
 from vqla.imaging.borders import find_roi
 from vqla.imaging.boxes import Rectangle
-from vqla.imaging.frames import MAX_SIDE, DeviceFrame, Frame, HostFrame, frame_from_array
+from vqla.imaging.frames import DeviceFrame, Frame, HostFrame, YuvFrame, frame_from_array
 from vqla.model.metadata import Description
 from vqla.model.results import Outputs
 
 Step = Callable[[], None]
-
-_CAPTURING = threading.Lock()
 
 
 class Network(ABC):
@@ -45,13 +53,11 @@ class GpuRunner:
 
     def __init__(self, description: Description, rows: np.ndarray, bind: Bind) -> None:
         self._spec = description.input_spec
-        resources = ExitStack()
-        # The driver frees everything as the process ends, and may be gone before Python's exit hooks run.
-        weakref.finalize(self, _release, resources).atexit = False
-        with current_context():
+        resources = released_with(self)
+        with current_context("exclusive"), _without_collection():
             self._stream = stream = Stream(resources)
             self._job = Buffer(8 * JOB_FIELDS, resources)
-            self._peaks = Buffer(2 * MAX_SIDE, resources)
+            self._job_fields = self._job.host.view(np.int64)
             self._staging_resources = resources.enter_context(ExitStack())
             self._staging: Buffer | None = None
 
@@ -67,7 +73,10 @@ class GpuRunner:
 
             blank = frame_from_array(np.zeros(slots["picture"].shape, np.uint8), "rgb")
             self._upload(blank, find_roi(blank))
-            self._step = _capture(network, step, stream, resources)
+            for _ in range(3):  # networks allocate and tune on their first runs, which a capture cannot hold
+                step()
+            stream.wait()
+            self._step = network.capture(step, stream, resources)
 
     @property
     def stream(self) -> int:
@@ -78,7 +87,7 @@ class GpuRunner:
             try:
                 if isinstance(frame, DeviceFrame):
                     roi = roi or self._find_roi(frame)
-                    self._job.host.view(np.int64)[:] = device_job(frame, roi, self._spec)
+                    self._job_fields[:] = device_job(frame, roi, self._spec)
                 else:
                     roi = roi or find_roi(frame)
                     self._upload(frame, roi)
@@ -87,24 +96,45 @@ class GpuRunner:
                 self._stream.wait()  # even after Ctrl-C, nothing may still be reading the buffers
         return self._outputs, roi
 
+    def grey(self, frame: DeviceFrame, roi: Rectangle, steps: tuple[int, int]) -> HostFrame:
+        job, shape = grey_job(frame, roi, steps, self._spec)
+        with current_context():
+            plane = self._bytes_from("grey", job, shape[0] * shape[1]).reshape(shape).copy()
+        is_limited = isinstance(frame, DeviceYuvFrame) and not frame.stand_in.full_range
+        return YuvFrame((plane,), "bt709", full_range=not is_limited)
+
     def _upload(self, frame: HostFrame, roi: Rectangle) -> None:
-        size = staging_size(frame)
+        start, end = byte_span(frame)
+        if is_pinned(start, end):  # the GPU fetches it by itself, so the host copies nothing
+            staging = self._staging_of(end - start)
+            self._job_fields[:] = shifted_job(frame, staging.device - start, roi, self._spec)
+            self._stream.upload(staging, end - start, source=start)
+        else:
+            staging = self._staging_of(staging_size(frame))
+            self._job_fields[:], used = stage(frame, roi, self._spec, staging.host, staging.device)
+            self._stream.upload(staging, used)
+
+    def _staging_of(self, size: int) -> Buffer:
         if self._staging is None or self._staging.host.size < size:
             self._staging = None
             self._staging_resources.close()
             self._staging = Buffer(size, self._staging_resources)
-        self._job.host.view(np.int64)[:], used = stage(frame, roi, self._spec, self._staging.host, self._staging.device)
-        self._stream.upload(self._staging, used)
+        return self._staging
 
     def _find_roi(self, frame: DeviceFrame) -> Rectangle:
         """Only a byte for each row and column comes to the host."""
-        lines = sum(frame.shape)
-        self._job.host.view(np.int64)[:] = peaks_job(frame, self._spec)
-        self._stream.upload(self._job)
-        self._stream.launch(kernel("line_peaks"), lines, self._job.device, self._peaks.device)
-        self._stream.download(self._peaks, lines)
-        self._stream.wait()
-        return device_roi(frame, self._peaks.host)
+        return device_roi(frame, self._bytes_from("line_peaks", peaks_job(frame, self._spec), sum(frame.shape)))
+
+    def _bytes_from(self, name: str, job: list[int], count: int) -> np.ndarray:
+        """What a kernel writes, with a thread for each byte."""
+        self._job_fields[:], staging = job, self._staging_of(count)
+        try:
+            self._stream.upload(self._job)
+            self._stream.launch(kernel(name), count, self._job.device, staging.device)
+            self._stream.download(staging, count)
+        finally:
+            self._stream.wait()
+        return staging.host[:count]
 
 
 def _step(stream: Stream, job: Buffer, tensors: Buffer, slots: dict[str, Slot], network: Network) -> None:
@@ -115,20 +145,13 @@ def _step(stream: Stream, job: Buffer, tensors: Buffer, slots: dict[str, Slot], 
     stream.download(tensors, slots["questions"].offset)
 
 
-def _capture(network: Network, step: Step, stream: Stream, resources: ExitStack) -> Step:
-    with _CAPTURING:
-        collecting = gc.isenabled()
-        gc.disable()  # collecting an old session would free GPU memory, which breaks a capture
-        try:
-            for _ in range(3):  # networks allocate and tune on their first runs, which a capture cannot hold
-                step()
-            stream.wait()
-            return network.capture(step, stream, resources)
-        finally:
-            if collecting:
-                gc.enable()
-
-
-def _release(resources: ExitStack) -> None:
-    with current_context():
-        resources.close()
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Collecting an old session would free GPU memory, which breaks a capture."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

@@ -20,7 +20,9 @@ def cached_plan(model: ModelFile) -> CachedPlan:
 class TensorRt:
     def __init__(self, model: ModelFile, threads: int | None) -> None:
         self._description = model.description
-        with driver.current_context():
+        if plans.is_rtx():
+            plans.rtx_targets()  # refuses a GPU that it cannot run on
+        with driver.current_context("exclusive"):
             cache, runtime = cached_plan(model), plans.tensorrt().Runtime(plans.logger())
             plan = cache.read()
             engine = runtime.deserialize_cuda_engine(plan) if plan else None
@@ -37,7 +39,12 @@ class _Context(Network):
     """Each captured graph needs an execution context of its own."""
 
     def __init__(self, owner: TensorRt, slots: dict[str, Slot], address: int, stream: int) -> None:
-        self._context = context = _checked(owner._engine.create_execution_context(), "make a context")
+        self._options = [owner._engine.create_runtime_config()] if plans.is_rtx() else []
+        for options in self._options:  # or else the graph would keep the slow kernels that it starts with
+            options.dynamic_shapes_kernel_specialization_strategy = (
+                plans.tensorrt().DynamicShapesKernelSpecializationStrategy.EAGER
+            )
+        self._context = context = _checked(owner._engine.create_execution_context(*self._options), "make a context")
         self._owner, self._stream = owner, stream
         _checked(context.set_input_shape("questions", slots["questions"].shape), "take the questions")
         for name, slot in slots.items():

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from support import CLIP, tiny_checkpoint
-from vqla import Engine, VqlaError
+from vqla import Engine, Handover, VqlaError
 from vqla.backends.cuda.plans import PACKAGES
 from vqla.imaging.drawings import Clip
 from vqla.imaging.frames import frame_from_array, host_frame
@@ -103,7 +103,7 @@ def test_a_frame_on_the_gpu_gets_the_same_answers(gpu_engine):
 
 
 @pytest.mark.parametrize("pixel_format", ["bgra", "nv12", "uyvy", "yuyv"])
-def test_capture_formats_get_pythons_picture_from_the_host_and_from_the_gpu(gpu_engine, pixel_format):
+def test_capture_formats_get_pythons_input_from_the_host_and_from_the_gpu(gpu_engine, pixel_format):
     session, image = gpu_engine.session(), cv2.resize(IMAGE, (1280, 720))
     planar = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
     pixels = {
@@ -124,12 +124,24 @@ def test_the_producers_stream_is_waited_for(gpu_engine, protocol):
     session, source = gpu_engine.session(), torch.tensor(IMAGE).cuda()
     expected, frame = session(IMAGE, pixel_format="rgb"), torch.zeros_like(source)
     torch.cuda.synchronize()
-    with torch.cuda.stream(producer := torch.cuda.StreamPipeline()):
+    with torch.cuda.stream(producer := torch.cuda.Stream()):
         torch.cuda._sleep(200_000_000)
         frame.copy_(source)
         interface = frame.__cuda_array_interface__ | {"version": 3, "stream": producer.cuda_stream}
         shared = frame if protocol == "dlpack" else SimpleNamespace(__cuda_array_interface__=interface)
         assert session(shared, pixel_format="rgb") == expected
+
+
+def test_pinned_memory_a_video_session_and_a_hand_over_get_the_same_answers(gpu_engine):
+    session, framed = gpu_engine.session(), np.pad(IMAGE, ((40, 0), (90, 30), (0, 0)))
+    expected, pinned = session(framed, pixel_format="rgb").answers, gpu_engine.frame_buffer(framed.shape)
+    pinned[:] = framed
+    for frame in (pinned, torch.tensor(framed).pin_memory().numpy()):
+        assert session(frame, pixel_format="rgb").answers == expected
+    with Handover(session, smooth=False, max_age_s=60) as handover:
+        handover.submit(tensor := torch.tensor(framed).cuda(), pixel_format="rgb")
+        tensor.zero_()
+        assert handover.wait(60) and handover.latest().result.answers == expected
 
 
 def test_dropped_sessions_give_their_memory_back(gpu_engine):

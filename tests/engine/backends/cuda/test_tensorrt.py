@@ -76,6 +76,7 @@ def test_fp16_alone_exports_both_bundled_models_with_engines(tmp_path):
         assert ModelFile.read(tmp_path / f"{name}.fp16.onnx").precision == "fp16"
         assert f"Wrote {name}.fp16.onnx" in printed and f"Wrote {name}.fp16.engine" in printed
         assert str(tmp_path).encode() not in (tmp_path / f"{name}.fp16.engine").read_bytes()
+    assert "It loads only on" in printed
     assert "--overwrite" in refused("vqla-export", "--fp16", cwd=tmp_path)
     assert "ONNX file beside it" in refused("vqla", "questions", "--model", tmp_path / "robotic.fp16.engine")
 

@@ -15,7 +15,14 @@ TOOL_COLOURS = (
     (255, 180, 100),
     (200, 240, 110),
     (170, 195, 255),
+    (255, 160, 225),
+    (60, 200, 165),
+    (250, 245, 185),
+    (150, 150, 255),
+    (190, 255, 215),
+    (215, 195, 60),
 )
+NEUTRAL = (225, 225, 225)  # for all that is no tool
 
 
 def tool_colours(names: Iterable[str]) -> dict[str, Colour]:

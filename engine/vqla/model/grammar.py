@@ -26,6 +26,7 @@ LEXICON = {
     "PERFORMING": "performing, performed by",
     "ACTING": "target, targeting, touching, touch, holding, interacting with, in contact with, "
     + ", ".join(f"{verb} {on}" for verb in ("acting", "acts", "act", "working", "operating") for on in ("on", "upon")),
+    "TARGET": "target of",
     "TISSUE": "tissue, structure, anatomy",
     "ORGAN": "organ",
     "BEING": "being, getting",
@@ -67,7 +68,7 @@ RULES = [
     ("count", "COUNT tool|ANY", f"WHAT SURGERY action {_PLACED} {_SEEN}"),
     ("state", "DOING tool", f"WHAT SHOW PERFORMING BEING {_PLACED}"),
     ("state", "DOING ANY across|down", f"WHAT {_PLACED}"),
-    ("target", "ACTING tool", f"WHAT SHOW TISSUE ORGAN {_PLACED}"),
+    ("target", "ACTING|TARGET tool", f"WHAT SHOW TISSUE ORGAN {_PLACED}"),
     ("target", "WHAT action tool", f"TISSUE ORGAN {_PLACED}"),
     ("target", "WHAT action BEING", "TISSUE ORGAN"),
     ("phase", "PHASE", "WHAT SHOW SURGERY IN"),

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from vqla.imaging.colours import Colour, tool_colours
+from vqla.imaging.colours import NEUTRAL, Colour, tool_colours
 from vqla.imaging.frames import ColourMatrix, YuvFrame, rgb_to_yuv
 from vqla.model.captions import captions
 from vqla.model.metadata import Description, Question
@@ -15,13 +15,11 @@ from vqla.model.results import Result
 
 Window = tuple[int, int, int, int]
 
-NOTE_COLOUR = (225, 225, 225)
-
 
 class Overlay:
     def __init__(self, description: Description, questions: Sequence[Question], caption: str | None = None) -> None:
         self._description, self._questions, self._caption = description, questions, caption
-        self._colours = tool_colours(question.subject or question.kind for question in description.questions)
+        self._colours = tool_colours(it.subject for it in description.questions if it.subject and not it.is_anatomy)
 
     def draw(self, canvas: YuvFrame, result: Result, source_shape: tuple[int, ...]) -> None:
         """`canvas` is limited-range 4:2:0; `source_shape` is that of the frame that the boxes refer to."""
@@ -29,7 +27,7 @@ class Overlay:
         size = max(11, min(height, width) // 44)
         scale = np.array([width / source_shape[1], height / source_shape[0]] * 2)
         tags, notes = captions(self._description, self._questions, result)
-        colours = [self._colours.get(tag.name, NOTE_COLOUR) for tag in tags]
+        colours = [self._colours.get(tag.name, NEUTRAL) for tag in tags]
         for tag, colour in zip(tags, colours, strict=True):
             _rectangle(canvas, (scale * tag.box_xyxy).tolist(), colour, thickness=max(1, size // 20))
             if tag.tip_xy:
@@ -38,7 +36,7 @@ class Overlay:
                 )
         taken: list[Window] = []
         for note in filter(None, [self._caption, *notes]):
-            _label(canvas, note, (0, 0, 0, 0), NOTE_COLOUR, size, taken)
+            _label(canvas, note, (0, 0, 0, 0), NEUTRAL, size, taken)
         for tag, colour in zip(tags, colours, strict=True):
             _label(canvas, tag.line, tuple((scale * tag.box_xyxy).astype(int).tolist()), colour, size, taken)
 

@@ -41,6 +41,7 @@ def models():
         ("lap", "Show me the state of the hook", "state", "hook"),
         ("lap", "What tissue is the hook touching?", "target", "hook"),
         ("lap", "Which organ is the hook acting on?", "target", "hook"),
+        ("lap", "what is the target of the hook", "target", "hook"),
         ("lap", "what is the clip-applier working on", "target", "clipper"),
         ("lap", "Which phase are we in?", "phase", None),
         ("lap", "What stage of the operation is this?", "phase", None),

@@ -14,7 +14,7 @@ from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording
 from vqla.engine import Engine
 from vqla.errors import VqlaError
-from vqla.imaging.colours import tool_colours
+from vqla.imaging.colours import NEUTRAL, tool_colours
 from vqla.imaging.frames import Stereo
 from vqla.model.captions import CONFIDENT
 from vqla.model.matching import match_tools
@@ -93,11 +93,11 @@ class Library:
 
     def described_questions(self) -> list[dict[str, Any]]:
         questions = self.questions.all
-        colours = tool_colours(question.subject or question.kind for question in questions)
+        colours = tool_colours(it.subject for it in questions if it.subject and not it.is_anatomy)
         return [
             vars(it)
             | {
-                "colour": f"rgb{colours[it.subject or it.kind]}",
+                "colour": f"rgb{colours.get(str(it.subject), NEUTRAL)}",
                 "typed": isinstance(it, Query),
                 "over_time": it.kind in TIME_KINDS,
             }

@@ -1,5 +1,6 @@
 """Where recordings are summarized: on this machine's cores, or on a Dask cluster."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -47,10 +48,17 @@ class _Order(NamedTuple):
 def dask_cluster(scanner: Scanner, count: int, address: str, model: str, tls: Mapping[str, Path]) -> Iterator[Submit]:
     """`model` is a bundled name, or a path on shared storage. `tls` overrides Dask's own configuration."""
     from distributed import Client, Security
+    from distributed.comm import connect
 
     order = _Order(model, scanner.engine.backend, _identity(scanner.engine), scanner.options)
+
+    async def knock() -> None:
+        """A client that fails to connect takes long to go away, and prints a traceback."""
+        await (await connect(address, CONNECT_S, **security.get_connection_args("client"))).close()
+
     try:
-        security = Security(require_encryption=True, **{key: str(it) for key, it in tls.items()}) if tls else None
+        security = Security(require_encryption=True, **{key: str(it) for key, it in tls.items()}) if tls else Security()
+        asyncio.run(knock())
         client = Client(address, timeout=CONNECT_S, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise VqlaError(f"cannot reach the scheduler ({first_line(error)}); check its address, and TLS") from None

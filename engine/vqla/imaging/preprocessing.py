@@ -75,7 +75,8 @@ def _fastest_exact_filter(shape: tuple[int, ...], size: tuple[int, int]) -> int:
     if shape[1] % size[0] or shape[0] % size[1]:
         return cv2.INTER_LINEAR_EXACT
     # Some builds of OpenCV hand that filter to a maker's library, which may round in its own way.
-    factors = (shape[0] // size[1], shape[1] // size[0])
-    noise = np.random.default_rng(0).integers(0, 256, (16 * factors[0], 64 * factors[1], *shape[2:]), np.uint8)
-    plain, exact = (cv2.resize(noise, (64, 16), interpolation=it) for it in (cv2.INTER_LINEAR, cv2.INTER_LINEAR_EXACT))
+    width, height = sample = min(64, size[0]), min(16, size[1])  # so that the noise is no larger than the plane
+    noise_shape = (height * shape[0] // size[1], width * shape[1] // size[0], *shape[2:])
+    noise = np.random.default_rng(0).integers(0, 256, noise_shape, np.uint8)
+    plain, exact = (cv2.resize(noise, sample, interpolation=it) for it in (cv2.INTER_LINEAR, cv2.INTER_LINEAR_EXACT))
     return cv2.INTER_LINEAR if (plain == exact).all() else cv2.INTER_LINEAR_EXACT

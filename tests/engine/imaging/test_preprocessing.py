@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import cycle
 
 import av
@@ -159,3 +160,13 @@ def test_a_cut_off_image_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[:4000])
     with pytest.raises(VqlaError, match=name):
         read_image(path)
+    assert code.startswith(b"\x7fELF") and b".text.preprocess" in code and b".text.line_peaks" in code
+
+
+def test_shrinking_to_one_pixel_takes_little_memory():
+    pixels = np.full((90, 110, 3), 200, np.uint8)
+    tracemalloc.start()
+    image, _ = preprocess(frame_from_array(pixels, "rgb"), InputSpec(1, 1, "linear"))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (image == 200).all() and peak < 50 * pixels.nbytes

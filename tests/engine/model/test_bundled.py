@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from vqla_export.export import drawn_inputs
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
 from vqla_training.data.scenes import load_scenes
-from vqla_training.evaluation.scoring import run_inference
+from vqla_training.evaluation.scoring import evaluate, open_model, run_inference
 from vqla_training.models.wrappers import InferenceWrapper
 
 
@@ -60,3 +62,19 @@ def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):
         box = np.array(session.answer(frame).answers[0].box_xyxy)
         assert (box == box.clip((320, 28) * 2, (1600, 1052) * 2)).all()
         assert box[0] < 400 or box[2] > 1520  # its shaft comes in from a side
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "data", "any_name", "named"),
+    [
+        ("laparoscopic", "laparoscopic", 0.74, 0.70),
+        ("laparoscopic", "cholec80", 0.76, 0.74),
+        ("robotic", "robotic", 0.74, 0.44),
+        ("robotic", "robotic-xi", 0.90, 0.47),
+    ],
+)
+def test_a_bundled_models_detection_stays_above_its_floor(shared, name, data, any_name, named):
+    dataset = read_dataset(shared / "data" / data)
+    scores = evaluate(open_model(name), replace(dataset, frames=dataset.split("test")), "test")["model"]["detection"]
+    assert scores["f1"] > any_name and scores["named_f1"] > named

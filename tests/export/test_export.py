@@ -40,7 +40,7 @@ def test_an_export_is_standard_onnx_that_describes_itself(drawings, tmp_path, ar
         "probabilities": ["Q", answers],
         "boxes": ["Q", 4],
         "signal": [1],
-    }
+    } | ({"detections": [10, 7 + 3 + 2 * 2]} if architecture == "vqla-rt" else {})  # three tools; two have two states
     assert not [
         tensor.name for tensor in model.graph.initializer if "word" in tensor.name or "fusion.text" in tensor.name
     ]

@@ -63,7 +63,7 @@ void answers() {
     EXPECT(three.result.answer_count == 3 && !strcmp(three.answers[0].question, last));
     EXPECT(!strcmp(three.answers[1].question, every.answers[0].question));
     EXPECT(!strcmp(three.answers[2].answer, every.answers[found].answer));
-    EXPECT(ask(all, Noise(0, 1, 1).frame) == "no-signal");
+    EXPECT(ask(all, Noise(0, 1, 1).frame) == "no-signal\t-");
 }
 
 void null_pointers() {
@@ -161,7 +161,7 @@ void any_frame() {
             planes[plane].assign(stride * (rows[plane] - 1) + row_bytes[plane], 90);
             frame.planes[plane] = {planes[plane].data(), planes[plane].size(), stride};
         }
-        EXPECT(ask(session, frame) == "no-signal");
+        EXPECT(ask(session, frame) == "no-signal\t-");
         frame.planes[format == VQLA_FORMAT_NV12].size--;
         REFUSED(ARGUMENT, "size is", ask(session, frame));
     }
@@ -187,7 +187,7 @@ void bad_models() {
     REFUSED(MODEL, "not a vqla model", open_model(DRAWINGS + ".safetensors"));
     REFUSED(MODEL, "it has no vqla.", use(with("vqla.", "else.")));
     REFUSED(MODEL, "upgrade vqla", use(with("format_version\x12\x01" "2", "format_version\x12\x01" "9")));
-    REFUSED(MODEL, "description", use(with("{\"architecture\"", "[\"architecture\"")));
+    REFUSED(MODEL, "description", use(with("{\"picture\"", "[\"picture\"")));
     REFUSED(MODEL, "description", use(with("\"linear\"", "\"cubics\"")));
     REFUSED(MODEL, "description", use(with("\"height\": ", "\"height\":-")));
     REFUSED(MODEL, "not as described", use(with("\"height\": ", "\"height\":1")));

@@ -17,7 +17,7 @@ DEAD_BAND = 0.015  # of the ROI's width: a tip that stays within it is only shak
 RESTING_SPEED = 0.02  # widths a second
 
 
-class _Sample(NamedTuple):
+class _TipPosition(NamedTuple):
     entry: int  # of the timeline
     time_s: float
     name: str
@@ -52,16 +52,16 @@ def motion_rows(recording: str, timeline: Timeline) -> Iterator[Row]:
         yield recording, name, *(round(value, 4) for value in values)
 
 
-def _runs(timeline: Timeline) -> list[list[_Sample]]:
+def _runs(timeline: Timeline) -> list[list[_TipPosition]]:
     """The samples of a track, for as long as it is seen in every one."""
-    runs: dict[tuple[int, int], list[_Sample]] = {}
+    runs: dict[tuple[int, int], list[_TipPosition]] = {}
     counts: Counter[int] = Counter()
     for entry in np.flatnonzero(timeline.states == OK).tolist():
         row = timeline.rows[entry]
         width = int(row["roi"][2] - row["roi"][0])
         for tool in (Tool(*fields) for fields in row["tools"] or ()):
             if tool.track is not None:
-                sample = _Sample(
+                sample = _TipPosition(
                     entry, float(row["time_s"]), tool.name, (tool.tip_xy[0] / width, tool.tip_xy[1] / width)
                 )
                 runs.setdefault((tool.track, entry - counts[tool.track]), []).append(sample)
@@ -69,7 +69,7 @@ def _runs(timeline: Timeline) -> list[list[_Sample]]:
     return list(runs.values())
 
 
-def _corners(samples: list[_Sample]) -> list[int]:
+def _corners(samples: list[_TipPosition]) -> list[int]:
     """The path without its shake: each corner lies outside the dead band of the one before."""
     corners = [0]
     for index, sample in enumerate(samples):

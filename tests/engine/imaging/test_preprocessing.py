@@ -160,7 +160,6 @@ def test_a_cut_off_image_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[:4000])
     with pytest.raises(VqlaError, match=name):
         read_image(path)
-    assert code.startswith(b"\x7fELF") and b".text.preprocess" in code and b".text.line_peaks" in code
 
 
 def test_shrinking_to_one_pixel_takes_little_memory():

@@ -74,7 +74,7 @@ class DeviceCopies:
 
     def __init__(self) -> None:
         self._resources, self._lock = released_with(self), threading.Lock()
-        self._spare: list[_Block] = []
+        self._spare: list[_Allocation] = []
         with current_context():
             self._stream = Stream(self._resources)
 
@@ -87,7 +87,7 @@ class DeviceCopies:
             start, size = frame.span
             block = self._spare.pop() if self._spare else None
             if block is None or block.size < size:
-                block = _Block(size)
+                block = _Allocation(size)
             self._stream.copy(block.address, start, size)
             self._stream.wait()
         lease = _Lease()
@@ -95,7 +95,7 @@ class DeviceCopies:
         return frame.moved(block.address - start, lease)
 
 
-class _Block:
+class _Allocation:
     def __init__(self, size: int) -> None:
         self.size, self.address = size, device_bytes(size, released_with(self))
 

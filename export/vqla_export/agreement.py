@@ -1,11 +1,13 @@
 """Compares a model file with the checkpoint that it came from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqla.imaging.boxes import iou
+from vqla.model.instruments import InstrumentList
 from vqla.model.metadata import Description
 from vqla.model.reading import ResultReader
 from vqla.model.results import Outputs
@@ -40,20 +42,35 @@ def compare(expected: Sequence[Outputs], actual: Sequence[Outputs], description:
     gaps = [
         np.abs(one.probabilities - other.probabilities).max(-1) for one, other in zip(expected, actual, strict=True)
     ]
-    readings = [_compare_replies(expected, actual, it) for it in (description, replace(description, detector=None))]
+    twins = [_listed_twice(it, description) for it in expected]
+    readings = [
+        _compare_replies(expected, actual, description, [set()] * len(expected)),
+        _compare_replies(expected, actual, replace(description, detector=None), twins),
+    ]
     same, overlap = np.min(readings, axis=0).tolist()
     return Agreement(same, overlap, float(np.mean(gaps)))
 
 
-def _compare_replies(expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description) -> list[float]:
+def _listed_twice(outputs: Outputs, description: Description) -> set[str]:
+    """The direct box of such a tool is that of either one, so two right files may differ in it."""
+    if not description.detector or outputs.detections is None:
+        return set()
+    rule = InstrumentList(description)
+    rule.name(listed := rule.listed(outputs.detections))
+    return {name for name, count in Counter(it.name for it in listed).items() if count > 1}
+
+
+def _compare_replies(
+    expected: Sequence[Outputs], actual: Sequence[Outputs], description: Description, twins: Sequence[set[str]]
+) -> list[float]:
     reader, same = ResultReader(description, description.questions), []
     overlaps, unseen = list[np.ndarray](), list[np.ndarray]()
-    for one, other in zip(expected, actual, strict=True):
+    for one, other, ambiguous in zip(expected, actual, twins, strict=True):
         # Signal is left out, so that a frame which is not taken for surgery still tests the rest.
         first, second = (replies_of(it._replace(signal=np.ones(1)), description, reader) for it in (one, other))
         for question, reply, again in zip(description.questions, first, second, strict=True):
             same.append(reply.delivered == again.delivered and one.status == other.status)
-            if question.has_box:
+            if question.has_box and question.subject not in ambiguous:
                 (unseen if reply.delivered in (question.absent, None) else overlaps).append(iou(reply.box, again.box))
     overlaps = overlaps or ([] if description.detector else unseen)
     return [float(np.mean(same)), float(np.mean(overlaps)) if overlaps else 1.0]

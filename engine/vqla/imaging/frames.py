@@ -50,6 +50,10 @@ class PackedFrame:
 
     def grey(self, samples: np.ndarray) -> np.ndarray:
         """The full-range brightness of samples of the first plane."""
+        if samples.strides[0] < samples.strides[1]:  # whole rows that were transposed
+            return self.grey(samples.swapaxes(0, 1)).T
+        if samples.strides[1] > samples.shape[2]:  # OpenCV would gather them a pixel at a time
+            samples = cv2.merge([np.ascontiguousarray(channel) for channel in samples.transpose(2, 0, 1)])
         return cv2.cvtColor(samples, self.format.to_grey)
 
     def rgb(self, planes: list[np.ndarray]) -> np.ndarray:

@@ -83,7 +83,8 @@ class Parser:
         return [*(Concept("tool", tool, is_plural) for tool in tools), *self._phrases.get(run, ())]
 
     def _is_plural(self, word: str) -> bool:
-        return word.endswith("s") and word[:-1] in self._tool_words and word not in grammar.NOT_TYPOS
+        stem = word.removesuffix("s")
+        return stem != word and stem[-1:] != "s" and stem in self._tool_words and word not in grammar.NOT_TYPOS
 
     def _respelled(self, word: str) -> str:
         """The one known word that `word` is a slip of a single key away from, or else `word`."""

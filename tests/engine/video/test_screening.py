@@ -1,5 +1,6 @@
 """Text, panels and insets stay out of written video from their first frame, and the tissue stays in."""
 
+from itertools import islice
 from pathlib import Path
 
 import matplotlib
@@ -11,6 +12,8 @@ from support import CLIP, run
 from support.streaming import stream_file
 from support.videos import decode, write_video
 from vqla import Engine
+from vqla.imaging.preprocessing import InputSpec, preprocess
+from vqla.video import VideoReader
 from vqla.video.screening import overlay_regions
 from vqla_training.data.not_surgery import slide
 
@@ -33,8 +36,10 @@ def lit(image):
     ("font", "size", "colour", "shown"),
     [("STIXGeneralItalic", 14, "white", slice(7, 40)), ("cmtt10", 30, "yellow", slice(12, 15))],
 )
-def test_text_is_black_from_its_first_frame_to_its_last(engine, tmp_path, font, size, colour, shown):
-    images = [CLIP.draw(number)[0] for number in range(40)]
+def test_text_is_black_from_its_first_frame_to_its_last(engine, shared, tmp_path, font, size, colour, shown):
+    # Real tissue, since the flat shapes of a drawing can look like a panel.
+    with VideoReader(shared / "data/videos/laparoscopic_720p.mp4") as video:
+        images = [preprocess(frame, InputSpec(360, 640, "linear"))[0] for frame, _ in islice(video, 40)]
     for number in range(40)[shown]:
         images[number], window = with_text(images[number], (60, 310), font, size, colour)
     frames = [image for _, image in stream_file(engine, write_video(tmp_path / "a.mp4", images), tmp_path)[1]]
@@ -104,3 +109,9 @@ def test_the_known_leaks_are_black(shared, tmp_path, name, window):
         )
         assert lit(image[rows, columns]) < 0.01
         assert name == "face-through-scope" or lit(image) > 0.35
+
+
+def test_a_name_on_a_drawing_is_black_and_most_of_the_drawing_is_not(engine, tmp_path):
+    image, window = with_text(CLIP.draw(0)[0], (60, 310))
+    ((_, written),) = stream_file(engine, write_video(tmp_path / "a.mp4", [image]), tmp_path)[1]
+    assert lit(written[window]) < 0.02 and lit(written) > 0.5

@@ -90,7 +90,7 @@ class VqlaRt(Model):
         self.attribute_rows = nn.Buffer(torch.tensor(rows).long(), persistent=False)
         self.attribute_columns = nn.Buffer(torch.tensor(columns).long(), persistent=False)
         self.attribute_allowed = nn.Buffer(allowed.view(len(rows), len(answers)), persistent=False)
-        self.attribute_meanings = nn.Buffer(torch.zeros(0), persistent=False)
+        self.attribute_meanings = nn.Buffer(torch.zeros(len(rows), self.config.channels), persistent=False)
 
     @classmethod
     def named_axes(cls, task: TaskSpec) -> dict[str, tuple[int, Sequence[object]]]:
@@ -116,7 +116,8 @@ class VqlaRt(Model):
     def encode_questions(self, tokens: Tensor) -> Tensor:
         rows = (tokens[:, None] == self.trained_tokens).all(-1).int().argmax(-1)
         if not self.training:  # every detection answers these, whichever questions are asked
-            self.attribute_meanings = self.words(self.trained_tokens[self.attribute_rows])[:, self._parts[0] :].detach()
+            meanings = self.words(self.trained_tokens[self.attribute_rows])[:, self._parts[0] :]
+            self.attribute_meanings = meanings.detach().contiguous()
         return torch.cat([self.words(tokens), self.facts[rows]], dim=1)
 
     def photometric_normalisation(self, samples: Tensor) -> tuple[Tensor, Tensor]:

@@ -70,8 +70,7 @@ class TrainingScenes(torch.utils.data.Dataset):
     seed: int = 0
     in_pairs: bool = False
     features: np.ndarray | None = None  # each scene's frozen features
-    video_sizes: Sequence[int] = ()  # the frames in each scene's video
-    video_balance: float = 0.0
+    weights: np.ndarray | None = None  # how often each scene is drawn, if not evenly
 
     @cached_property
     def samples(self) -> list[tuple[int, int | None]]:
@@ -95,8 +94,8 @@ class TrainingScenes(torch.utils.data.Dataset):
         """`count` shuffled keys, going round again if there are too few samples."""
         rng = np.random.default_rng([self.seed, epoch])
         order = rng.permutation(len(self.samples))
-        if self.video_balance:  # systematic sampling gives each sample its share to within one draw
-            weights = np.array([self.video_sizes[self.samples[number][0]] for number in order]) ** -self.video_balance
+        if self.weights is not None:  # systematic sampling gives each sample its share to within one draw
+            weights = self.weights[[self.samples[number][0] for number in order]]
             order = rng.permutation(
                 order[
                     np.searchsorted(weights.cumsum(), (np.arange(count) + rng.random()) * weights.sum() / count).clip(

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from vqla.model.metadata import OVERLAY_STRIDE, Description, Question, Workflow
+from vqla.model.metadata import Description, Question, Workflow
 from vqla.model.results import Outputs
 from vqla_training.checkpoint import Checkpoint
-from vqla_training.data.augment import Augmentation, Augmenter
 from vqla_training.data.labels import Dataset
 from vqla_training.data.questions import trainable_questions
-from vqla_training.data.scenes import Scene, load_scenes
+from vqla_training.data.scenes import load_scenes
 from vqla_training.data.workflows import read_workflow
 from vqla_training.evaluation.phase import filtered, phase_sequences
 from vqla_training.evaluation.scoring import run_inference, score_blind, score_outputs, truth_of
@@ -24,7 +23,6 @@ from vqla_training.train.detector_calibration import fit_detector
 
 CLEAR_LEAD = 0.1  # of mIoU over the blind baseline, that anatomy needs
 FEWEST_BOXES = 15  # of a structure, to judge it
-LEAST_OVERLAY_IOU = 0.5
 EVIDENCE_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5)
 INDEPENDENT_S = (2.0, 5.0, 10.0, 20.0, 40.0)
 
@@ -53,26 +51,6 @@ def with_workflow(checkpoint: Checkpoint, dataset: Dataset) -> Checkpoint:
         return checkpoint
     workflow = read_workflow(dataset.workflows, phases, description.detector.tools if description.detector else ())
     return replace(checkpoint, description=replace(description, workflow=workflow))
-
-
-def finds_overlays(checkpoint: Checkpoint, scenes: Sequence[Scene], photographs: Sequence[np.ndarray]) -> bool:
-    """Whether its map of panels and insets is good enough for written video to rest on."""
-    rng, augment = (
-        np.random.default_rng(0),
-        Augmenter(Augmentation(overlay=1, paste=0, background=0), scenes, photographs=photographs),
-    )
-    drawn = [it for index in rng.integers(len(scenes), size=100) if (it := augment(scenes[index], rng)).is_surgery]
-    inference = InferenceWrapper(checkpoint.described(screens=True).training_wrapper())
-    found = np.array([it.overlay for it in run_inference(inference, (scene.image for scene in drawn))]) > 0.5
-    covered = (
-        np.array([it.overlay for it in drawn])[
-            :, OVERLAY_STRIDE // 2 :: OVERLAY_STRIDE, OVERLAY_STRIDE // 2 :: OVERLAY_STRIDE
-        ]
-        > 0
-    )
-    overlap = (found & covered).sum() / max(1, (found | covered).sum())
-    print(f"The map of panels and insets has an IoU of {overlap:.2f}; written video needs {LEAST_OVERLAY_IOU}.")
-    return bool(overlap >= LEAST_OVERLAY_IOU)
 
 
 def calibrated(final: Checkpoint, held_out: Checkpoint, dataset: Dataset) -> Checkpoint:

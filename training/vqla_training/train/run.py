@@ -1,16 +1,13 @@
-"""A training run from start to end: its stages, its epochs, and the files that they leave."""
+"""A training run from start to end: its stages, and the files that they leave."""
 
-import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import set_seed
-from tqdm import tqdm
 
 from vqla._util.files import sole_writer
 from vqla.errors import VqlaError
@@ -20,19 +17,18 @@ from vqla_training.data.merging import merge, with_more_val
 from vqla_training.data.not_surgery import read_photographs
 from vqla_training.data.provenance import mark_of
 from vqla_training.data.questions import detector_for, trainable_questions
-from vqla_training.data.views import read_views
+from vqla_training.data.views import ScopeView, read_views
 from vqla_training.models import ARCHITECTURES
 from vqla_training.models.feature_cache import FeatureCache, weights_hash
 from vqla_training.models.tokens import tokenize
+from vqla_training.train.epochs import Epochs
 from vqla_training.train.fine_tuning import in_terms_of, with_classes_of, with_those_of
-from vqla_training.train.ood import OodFit
-from vqla_training.train.post_fit import calibrated, finds_overlays, for_surgery, with_workflow
+from vqla_training.train.post_fit import calibrated, for_surgery, with_workflow
 from vqla_training.train.run_folder import RunFolder, Start, frames_hash, run_identity
+from vqla_training.train.screening import with_screening, without_ood_head
 from vqla_training.train.settings import Settings
 from vqla_training.train.trainer import Trainer
 from vqla_training.train.validation import Validation
-
-REPORTS = 6
 
 
 @dataclass(frozen=True)
@@ -100,151 +96,141 @@ def _train(
         train(data, earlier, stage, start, replace(resources, start_from=None))
         resources = replace(resources, first_stage=stage.checkpoint)
 
-    run = _Run(accelerator, dataset, settings, folder, start, resources, photographs, source)
-    run.go_through_epochs()
-    if accelerator.is_main_process and run.trainer.model.post_fit_modules:
-        run.post_fit(dataset, settings, photographs)
+    epochs = _epochs(accelerator, dataset, settings, folder, start, resources, photographs, source)
+    views = read_views(resources.views, epochs.trainer.model.input_spec) if resources.views else []
+    epochs.run()
+    has_post_fit = bool(epochs.trainer.model.post_fit_modules)
+    if accelerator.is_main_process and has_post_fit:
+        _post_fit(epochs, dataset, folder, views)
     accelerator.print(f"Wrote {folder.checkpoint}")
     accelerator.wait_for_everyone()
+    for surgery in settings.surgeries if has_post_fit else ():
+        if settings.specialist_epochs:
+            epochs = _specialist_epochs(accelerator, surgery, dataset, settings, folder, start, resources, photographs)
+            epochs.run()
+            if accelerator.is_main_process:
+                trained = Checkpoint.load(folder.of_specialist(surgery).checkpoint)
+                with_screening(trained, epochs.trainer, views).save(folder.of_surgery(surgery))
+            accelerator.wait_for_everyone()
+        accelerator.print(f"Wrote {folder.of_surgery(surgery)}")
     accelerator.end_training()
 
 
-class _Run:
-    """One model's epochs, from where its folder left off."""
+def _epochs(
+    accelerator: Accelerator,
+    dataset: Dataset,
+    settings: Settings,
+    folder: RunFolder,
+    start: Start,
+    resources: Resources,
+    photographs: Sequence[np.ndarray],
+    source: Checkpoint | None,
+) -> Epochs:
+    first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
+    trained_on = dataset.with_val_in_train() if settings.held_out_share < 1 else dataset
+    questions = trainable_questions(trained_on, as_in_papers := settings.protocol == "paper")
+    detector = None if as_in_papers else detector_for(questions, trained_on)
+    inherited = source.description if source and not as_in_papers else None
+    if inherited:
+        questions = with_those_of(inherited, questions)
+        detector = with_classes_of(inherited, detector, questions)
+    text = tokenize([question.text for question in questions], resources.tokenizer)
+    identity = run_identity(settings, dataset, text, accelerator.num_processes) | {
+        "first stage": first_stage and weights_hash(first_stage),
+        "backgrounds": resources.backgrounds and frames_hash(resources.backgrounds.split("train")),
+    }
+    state = folder.load_state(identity) if start == "resume" else None
 
-    def __init__(
-        self,
-        accelerator: Accelerator,
-        dataset: Dataset,
-        settings: Settings,
-        folder: RunFolder,
-        start: Start,
-        resources: Resources,
-        photographs: Sequence[np.ndarray],
-        source: Checkpoint | None,
-    ) -> None:
-        self._accelerator, self._epochs, self._folder = accelerator, settings.epochs, folder
-        self._held_out_epochs = settings.held_out_epochs
-        first_stage = resources.first_stage and Checkpoint.load(resources.first_stage).model
-        trained_on = dataset.with_val_in_train() if settings.held_out_share < 1 else dataset
-        questions = trainable_questions(trained_on, as_in_papers := settings.protocol == "paper")
-        detector = None if as_in_papers else detector_for(questions, trained_on)
-        inherited = source.description if source and not as_in_papers else None
-        if inherited:
-            questions = with_those_of(inherited, questions)
-            detector = with_classes_of(inherited, detector, questions)
-        text = tokenize([question.text for question in questions], resources.tokenizer)
-        self._identity = run_identity(settings, dataset, text, accelerator.num_processes) | {
-            "first stage": first_stage and weights_hash(first_stage),
-            "backgrounds": resources.backgrounds and frames_hash(resources.backgrounds.split("train")),
-        }
-        state = folder.load_state(self._identity) if start == "resume" else None
+    set_seed(settings.seed)
+    is_fresh = state is None and not resources.start_from
+    checkpoint = Checkpoint.untrained(
+        settings.model, settings.architecture_config(), questions, text, is_fresh, detector
+    )
+    marks = {*map(mark_of, trained_on.split("train")), *(source.description.trained_on if source else ())}
+    credits = " ".join(dict.fromkeys(filter(None, [source.description.credits if source else "", settings.credits])))
+    checkpoint = checkpoint.described(credits=credits, trained_on=tuple(sorted(marks)))
+    if inherited and all(it in questions for it in inherited.questions if it.kind == "phase"):
+        checkpoint = checkpoint.described(workflow=inherited.workflow)
+    if inherited and (keeps_ood := checkpoint.model.post_fit_modules) and not photographs:
+        # The test for `not-surgery` reads the backbone, so neither may change.
+        checkpoint = checkpoint.described(screens=inherited.screens and bool(detector))
+        for name in (*checkpoint.model.pretrained_modules, *keeps_ood):
+            checkpoint.model.get_submodule(name).requires_grad_(False)
+    if state is not None:
+        checkpoint.model.load_state_dict(state["model"])
+    elif source:
+        checkpoint.start_from(source)
+    if first_stage:
+        checkpoint.model.take_first_stage(first_stage)
 
-        set_seed(settings.seed)
-        is_fresh = state is None and not resources.start_from
-        checkpoint = Checkpoint.untrained(
-            settings.model, settings.architecture_config(), questions, text, is_fresh, detector
-        )
-        marks = {*map(mark_of, trained_on.split("train")), *(source.description.trained_on if source else ())}
-        credits = " ".join(
-            dict.fromkeys(filter(None, [source.description.credits if source else "", settings.credits]))
-        )
-        checkpoint = checkpoint.described(credits=credits, trained_on=tuple(sorted(marks)))
-        if inherited and all(it in questions for it in inherited.questions if it.kind == "phase"):
-            checkpoint = checkpoint.described(workflow=inherited.workflow)
-        if inherited and (keeps_ood := checkpoint.model.post_fit_modules) and not photographs:
-            # The test for `not-surgery` reads the backbone, so neither may change.
-            checkpoint = checkpoint.described(screens=inherited.screens and bool(detector))
-            for name in (*checkpoint.model.pretrained_modules, *keeps_ood):
-                checkpoint.model.get_submodule(name).requires_grad_(False)
-        if state is not None:
-            checkpoint.model.load_state_dict(state["model"])
-        elif source:
-            checkpoint.start_from(source)
-        if first_stage:
-            checkpoint.model.take_first_stage(first_stage)
+    features = FeatureCache.of(resources.features, checkpoint.training_wrapper().to(accelerator.device))
+    trainer = Trainer(
+        accelerator,
+        checkpoint,
+        dataset,
+        settings,
+        resources.workers,
+        features,
+        resources.backgrounds,
+        photographs,
+        source if inherited else None,
+    )
+    validation = Validation(
+        dataset,
+        checkpoint.description,
+        not as_in_papers and settings.held_out_share == 1,
+        features,
+        settings.best_epoch,
+    )
+    with_workflow(checkpoint, dataset)  # a fault in that table shows now, not after the last epoch
+    return Epochs(trainer, validation, folder, identity, state)
 
-        features = FeatureCache.of(resources.features, checkpoint.training_wrapper().to(accelerator.device))
-        self.trainer = Trainer(
-            accelerator,
-            checkpoint,
-            dataset,
-            settings,
-            resources.workers,
-            features,
-            resources.backgrounds,
-            photographs,
-            source if inherited else None,
-        )
-        self.validation = Validation(
-            dataset,
-            checkpoint.description,
-            not as_in_papers and settings.held_out_share == 1,
-            features,
-            settings.best_epoch,
-        )
-        self._views = read_views(resources.views, checkpoint.description.input_spec) if resources.views else []
-        with_workflow(checkpoint, dataset)  # a fault in that table shows now, not after the last epoch
-        self._history: list[dict[str, Any]] = []
-        if state is not None:
-            self.trainer.load_state(state)
-            self._history = state["history"]
 
-    def go_through_epochs(self) -> None:
-        accelerator, steps, done = self._accelerator, self.trainer.steps_per_epoch, len(self._history)
-        accelerator.print(self.validation.plan)
-        accelerator.wait_for_everyone()  # all have looked at the folder before it changes
-        if accelerator.is_main_process:
-            # The state is saved first, so a kill may have come before the files that follow from it.
-            self._publish() if done else self._folder.clear()
-        hidden = None if accelerator.is_main_process else True
-        with tqdm(total=self._epochs * steps, initial=done * steps, unit="step", disable=hidden) as progress:
-            for epoch in range(done, self._epochs):
-                started = time.perf_counter()
-                loss = self.trainer.run_epoch(epoch, progress)
-                if accelerator.is_main_process:
-                    entry = {"epoch": epoch + 1, "loss": loss}
-                    entry |= self.validation.score_epoch(self.trainer.result(), self._history, self._is_scored(epoch))
-                    self._record(entry | {"seconds": round(time.perf_counter() - started, 2)})
-                    validation_score = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
-                    progress.write(f"epoch {epoch + 1}/{self._epochs}: loss {loss:.3f}{validation_score}")
+def _post_fit(epochs: Epochs, dataset: Dataset, folder: RunFolder, views: Sequence[ScopeView]) -> None:
+    """It starts from nothing each time, so a resumed run ends as an unbroken one does."""
+    final = with_screening(Checkpoint.load(folder.checkpoint), epochs.trainer, views)
+    held_out = Checkpoint.load(folder.held_out) if folder.held_out.exists() else final
+    surgeries, can_calibrate = epochs.trainer.settings.surgeries, epochs.validation.is_large
+    if not surgeries:
+        final = with_workflow(final, dataset)
+        final = calibrated(final, held_out, dataset) if can_calibrate else final
+    final.save(folder.checkpoint)
+    for surgery in surgeries:
+        own, data = with_workflow(for_surgery(final, dataset, surgery), dataset), dataset.of_surgery(surgery)
+        if can_calibrate and data.split("val"):
+            own = calibrated(own, for_surgery(held_out, dataset, surgery), data)
+        kept = [it for it in own.description.questions if it.reliable or not it.is_anatomy]
+        own.with_questions(kept, own.description.detector).save(folder.of_surgery(surgery))
 
-    def _is_scored(self, epoch: int) -> bool:
-        """Scores that choose nothing are only for the log, so a few will do."""
-        left = self._held_out_epochs - 1 - epoch
-        return left >= 0 and (self.validation.can_choose or left % max(1, self._epochs // REPORTS) == 0)
 
-    def post_fit(self, dataset: Dataset, settings: Settings, photographs: Sequence[np.ndarray]) -> None:
-        """It starts from nothing each time, so a resumed run ends as an unbroken one does."""
-        folder, final = self._folder, Checkpoint.load(self._folder.checkpoint)
-        if photographs:
-            scenes = self.trainer.scenes.scenes
-            kinds = [[it for it in scenes if it.coverage.surgery == surgery] for surgery in settings.surgeries or [""]]
-            OodFit(final, list(filter(None, [*kinds, self.trainer.backgrounds])), photographs, self._views).fit()
-            if final.description.detector and settings.augment and settings.augmentation.overlay:
-                final = final.described(screens=finds_overlays(final, scenes, photographs))
-        held_out = Checkpoint.load(folder.held_out) if folder.held_out.exists() else final
-        if not settings.surgeries:
-            final = with_workflow(final, dataset)
-            final = calibrated(final, held_out, dataset) if self.validation.is_large else final
-        final.save(folder.checkpoint)
-        for surgery in settings.surgeries:
-            own, data = with_workflow(for_surgery(final, dataset, surgery), dataset), dataset.of_surgery(surgery)
-            if self.validation.is_large and data.split("val"):
-                own = calibrated(own, for_surgery(held_out, dataset, surgery), data)
-            kept = [it for it in own.description.questions if it.reliable or not it.is_anatomy]
-            own.with_questions(kept, own.description.detector).save(path := folder.of_surgery(surgery))
-            print(f"Wrote {path}")
-
-    def _record(self, entry: dict[str, Any]) -> None:
-        self._history.append(entry)
-        self._folder.save_state(self.trainer.state() | {"identity": self._identity, "history": self._history})
-        self._publish()
-
-    def _publish(self) -> None:
-        last, averaged = self._history[-1], self.trainer.result()
-        if last["chosen"]:
-            averaged.described(scores={"val": last["val"]} if last["val"] else {}).save(self._folder.checkpoint)
-        if last["epoch"] == self._held_out_epochs < self._epochs:
-            averaged.save(self._folder.held_out)
-        self._folder.save_log(self._history)
+def _specialist_epochs(
+    accelerator: Accelerator,
+    surgery: str,
+    dataset: Dataset,
+    settings: Settings,
+    folder: RunFolder,
+    start: Start,
+    resources: Resources,
+    photographs: Sequence[np.ndarray],
+) -> Epochs:
+    """One kind's checkpoint trains on, mostly on its own kind. It keeps its calibration, as no frame is unseen now."""
+    settings = settings.changed({"epochs": settings.specialist_epochs, "held_out_share": 1.0})
+    dataset, own_folder = dataset.with_val_in_train(), folder.of_specialist(surgery)
+    own_folder.check("overwrite" if start == "new" else start)
+    set_seed(settings.seed)
+    checkpoint = without_ood_head(Checkpoint.load(folder.of_surgery(surgery)))
+    identity = run_identity(settings, dataset, checkpoint.text, accelerator.num_processes)
+    if state := own_folder.load_state(identity) if start == "resume" else None:
+        checkpoint.model.load_state_dict(state["model"])
+    trainer = Trainer(
+        accelerator,
+        checkpoint,
+        dataset,
+        settings,
+        resources.workers,
+        None,
+        resources.backgrounds,
+        photographs,
+        speciality=surgery,
+    )
+    return Epochs(trainer, Validation(dataset, checkpoint.description, False, None), own_folder, identity, state)

@@ -35,6 +35,9 @@ class RunFolder:
     def of_surgery(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"
 
+    def of_specialist(self, surgery: str) -> "RunFolder":
+        return RunFolder(self.path / surgery)
+
     @property
     def log(self) -> Path:
         return self.path / "metrics.jsonl"

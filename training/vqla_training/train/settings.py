@@ -44,6 +44,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     surgeries: dict[
         Annotated[str, Field(pattern=r"^\w[\w -]*$")], list[str]
     ] = {}  # the sets of each kind of surgery, which gets a checkpoint of its own
+    specialist_epochs: NonNegativeInt = 0  # for which each of those checkpoints then trains on
     augment: bool = True
     augmentation: Augmentation = Augmentation()
     calm_share: NonNegativeFloat = 0.0  # of the epochs, at the end, in which augmentation is calmed

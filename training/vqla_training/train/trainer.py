@@ -21,13 +21,14 @@ from vqla.errors import VqlaError
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.augment import Augmenter
 from vqla_training.data.batches import TrainingScenes
-from vqla_training.data.labels import Dataset
+from vqla_training.data.labels import Dataset, LabelledFrame
 from vqla_training.data.scenes import load_scenes
 from vqla_training.models.contract import Model
 from vqla_training.models.feature_cache import FeatureCache
 from vqla_training.train.settings import Settings
 
 MOST_BACKGROUNDS = 600
+SPECIALIST_SHARE = 0.9  # of the samples; the rest keep it able to tell other surgery
 DETAIL = 3  # times the model's size, up to which frames are kept for augmentation to shrink
 
 
@@ -45,14 +46,15 @@ class Trainer:
         backgrounds: Dataset | None,
         photographs: Sequence[np.ndarray],
         source: Checkpoint | None = None,
+        speciality: str | None = None,
     ) -> None:
-        """`source` is the model as fine-tuning found it."""
+        """`source` is the model as fine-tuning found it. `speciality` is the kind of surgery that most samples show."""
         self._source = source
         self.accelerator, self.settings, self.workers = accelerator, settings, workers
         _keep_freed_memory()
-        self._photographs, self._train_count = photographs, len(dataset.split("train"))
+        self.photographs, self._train_count = photographs, len(dataset.split("train"))
         frames = dataset.split("train") + (dataset.split("val") if settings.held_out_share < 1 else [])
-        spec, video_sizes = checkpoint.description.input_spec, Counter(frame.video for frame in frames)
+        spec = checkpoint.description.input_spec
         is_warped = settings.augment and dataset.locations_follow_boxes and spec.filter == "linear"
         scenes = load_scenes(frames, spec, detail=DETAIL if is_warped else 1)
         others = backgrounds.required_split("train") if backgrounds else []
@@ -66,12 +68,14 @@ class Trainer:
             in_pairs=settings.protocol == "paper" and checkpoint.model.takes_pairs,
             # An augmented image is never the same twice.
             features=features.stacked([scene.image for scene in scenes]) if features and not settings.augment else None,
-            video_sizes=[video_sizes[frame.video] if frame.video else 1 for frame in frames],
-            video_balance=settings.video_balance,
+            weights=_sampling_weights(frames, settings.video_balance, speciality)
+            if settings.video_balance or speciality
+            else None,
         )
-        self.steps_per_epoch = math.ceil(
-            len(self._scenes_of(0).samples) / settings.batch_size / accelerator.num_processes
-        )
+        samples: float = len(self._scenes_of(0).samples)
+        if speciality:
+            samples = sum(frame.coverage.surgery == speciality for frame in frames) / SPECIALIST_SHARE
+        self.steps_per_epoch = math.ceil(samples / settings.batch_size / accelerator.num_processes)
         self.model = checkpoint.model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         steps = settings.epochs * self.steps_per_epoch
         # The warm-up keeps the average's window to a fifth of the steps so far, so it soon forgets the first weights.
@@ -132,7 +136,7 @@ class Trainer:
             return None
         is_calm = epoch >= round((1 - settings.calm_share) * settings.epochs)
         changes = settings.augmentation.calmed() if is_calm else settings.augmentation
-        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds, self._photographs)
+        return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds, self.photographs)
 
     def _step(self, step: int, batch: Any) -> torch.Tensor:
         loss = self.objective(batch)
@@ -173,3 +177,14 @@ def _weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
             decay = settings.weight_decay if weight.ndim > 1 else 0.0
             groups[share * settings.learning_rate, decay].append(weight)
     return [{"params": weights, "lr": rate, "weight_decay": decay} for (rate, decay), weights in groups.items()]
+
+
+def _sampling_weights(frames: Sequence[LabelledFrame], video_balance: float, speciality: str | None) -> np.ndarray:
+    """How often each frame is drawn."""
+    sizes = Counter(frame.video for frame in frames)
+    weights = np.array([sizes[frame.video] if frame.video else 1 for frame in frames], float) ** -video_balance
+    if speciality is None:
+        return weights
+    is_own = np.array([frame.coverage.surgery == speciality for frame in frames])
+    totals = np.where(is_own, weights[is_own].sum(), weights[~is_own].sum())
+    return weights / totals * np.where(is_own, SPECIALIST_SHARE, 1 - SPECIALIST_SHARE)

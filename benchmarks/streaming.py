@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from itertools import cycle, islice
+from multiprocessing import get_context
 from pathlib import Path
 
 import av
@@ -37,21 +38,25 @@ def main() -> None:
 
     def command() -> None:
         check_input(args.recording)
-        engine = Engine(args.model, threads=1)
-        questions = [question.text for question in engine.questions[:QUESTIONS]]
+        questions = [question.text for question in Engine(args.model).questions[:QUESTIONS]]
         options = [f"--model={args.model}", *(f"--question={text}" for text in questions)]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             source = repeated(args.recording, folder / "source.mp4", args.frames)
-            rows, costs = {}, stage_costs(source, engine, questions)
+            rows, costs, cores = {}, stage_costs(source, args.model, questions), usable_cores()
+            # Cores that share their units, as hyperthreads do, are slower when all are busy.
+            with get_context("spawn").Pool(cores) as pool:
+                busy = pool.starmap(stage_costs, [(source, args.model, questions)] * cores, chunksize=1)
             for title, kind in (("JSON Lines", "lines"), ("JSON Lines and video", "video")):
                 if args.only in (None, kind):
                     own = {stage: ms for stage, ms in costs.items() if kind == "video" or stage != "encode_ms"}
                     row = measure(
                         source, folder / f"{kind}.jsonl", *options, *[f"--output={folder}/a.mp4"] * (kind == "video")
                     )
-                    ideal = 1000 * usable_cores() / sum(own.values())  # every core does nothing but these
+                    ideal = 1000 * cores / sum(own.values())  # every core does nothing but these
+                    busy_ideal = sum(1000 / sum(each[stage] for stage in own) for each in busy)
                     rows[title] = own | row | {"ideal_fps": ideal, "per_cent_of_ideal": 100 * row["fps"] / ideal}
+                    rows[title] |= {"busy_ideal_fps": busy_ideal, "per_cent_of_busy": 100 * row["fps"] / busy_ideal}
         table = (
             f"{name:22}" + "".join(f"  {key} {value:.5g}" for key, value in row.items()) for name, row in rows.items()
         )
@@ -60,8 +65,8 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-def stage_costs(source: Path, engine: Engine, questions: list[str]) -> dict[str, float]:
-    """Processor time for a frame, on one thread with nothing else running."""
+def stage_costs(source: Path, model: str, questions: list[str]) -> dict[str, float]:
+    """Processor time for a frame, on one thread."""
     with av.open(str(source)) as container:
         container.streams.video[0].codec_context.thread_count = 1
         started = time.process_time()
@@ -69,7 +74,7 @@ def stage_costs(source: Path, engine: Engine, questions: list[str]) -> dict[str,
         decode_s = (time.process_time() - started) / decoded
     with VideoReader(source) as reader:
         frames = [timed.frame for timed in islice(reader, 16)]
-    session = engine.session(questions)
+    session = Engine(model, threads=1).session(questions)
     session.answer(frames[0])
     started = time.process_time()
     for frame in islice(cycle(frames), decoded):

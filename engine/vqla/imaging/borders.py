@@ -12,6 +12,7 @@ TOLERANCE = 6  # above the border's own level, so that dark tissue is not taken 
 KEPT_MARGIN = 0.02  # EndoVis frames have a thin margin, and models trained on them expect it
 SMALLEST_ROI = 0.25  # of the side; anything smaller is a light in a dark scene
 SAMPLES_PER_LINE = 32
+COARSE_STEP = 32  # lines
 
 
 def find_roi(frame: HostFrame) -> Rectangle:
@@ -61,7 +62,13 @@ def _lit_span(frame: HostFrame, lines: np.ndarray) -> tuple[int, int]:
     samples = line_samples(lines)
     if end_lines(frame, samples).any(axis=1).all():
         return 0, len(lines)
-    return _span(frame.grey(samples).max(axis=1))
+    # What lies between two lit lines changes nothing, and reading it would take most of the time.
+    lit = np.flatnonzero(frame.grey(samples[::COARSE_STEP]).max(axis=1) > LIGHTEST_BLACK + TOLERANCE) * COARSE_STEP
+    margin, peaks = kept_margin(len(lines)), np.full(len(lines), 255.0)
+    first, last = (lit[0], lit[-1]) if len(lit) else (len(lines), len(lines))
+    for end in (slice(max(first, margin)), slice(min(last, len(lines) - margin), None)):
+        peaks[end] = frame.grey(samples[end]).max(axis=1)
+    return _span(peaks)
 
 
 def _span(peaks: np.ndarray) -> tuple[int, int]:

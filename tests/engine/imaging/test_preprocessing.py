@@ -9,7 +9,7 @@ from PIL import Image
 
 from support import CLIP
 from vqla import VqlaError
-from vqla.imaging.borders import find_roi
+from vqla.imaging.borders import find_roi, line_samples, roi_from_peaks
 from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import YuvFrame, frame_from_array, host_frame
 from vqla.imaging.images import read_image
@@ -44,6 +44,17 @@ def test_a_light_in_a_dark_scene_is_not_a_picture_inside_borders():
     dark = np.zeros_like(IMAGE)
     dark[100:150, 100:160] = 200
     assert roi_of(dark) == (0, 0, 480, 360)
+
+
+def test_the_coarse_search_finds_what_reading_every_line_finds():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        pixels = np.full((*rng.integers(1, 400, 2), 3), rng.integers(0, 32), np.uint8)
+        for _ in range(rng.integers(4)):
+            (top, bottom), (left, right) = (np.sort(rng.integers(0, side + 1, 2)) for side in pixels.shape[:2])
+            pixels[top:bottom, left:right] = rng.choice([12, 28, 31, 200])
+        peaks = (line_samples(lines).max(axis=1) for lines in (pixels[..., 0], pixels[..., 0].T))
+        assert roi_of(pixels) == roi_from_peaks(*peaks)
 
 
 def test_borders_of_a_real_capture(shared):

@@ -98,6 +98,8 @@ def _train(
 
     epochs = _epochs(accelerator, dataset, settings, folder, start, resources, photographs, source)
     views = read_views(resources.views, epochs.trainer.model.input_spec) if resources.views else []
+    for surgery in settings.surgeries if accelerator.is_main_process and start != "resume" else ():
+        folder.of_specialist(surgery).clear()  # or else this run, once resumed, would take up an earlier one's
     epochs.run()
     has_post_fit = bool(epochs.trainer.model.post_fit_modules)
     if accelerator.is_main_process and has_post_fit:
@@ -216,7 +218,7 @@ def _specialist_epochs(
     """One kind's checkpoint trains on, mostly on its own kind. It keeps its calibration, as no frame is unseen now."""
     settings = settings.changed({"epochs": settings.specialist_epochs, "held_out_share": 1.0})
     dataset, own_folder = dataset.with_val_in_train(), folder.of_specialist(surgery)
-    own_folder.check("overwrite" if start == "new" else start)
+    own_folder.check(start)
     set_seed(settings.seed)
     checkpoint = without_ood_head(Checkpoint.load(folder.of_surgery(surgery)))
     identity = run_identity(settings, dataset, checkpoint.text, accelerator.num_processes)

@@ -91,7 +91,7 @@ def benchmark(
     """On the CPU, gvle-lvit answers one question, as the baseline does. On the GPU it answers six."""
     seconds = args.seconds
     if on_gpu:
-        exports = [paper.export(folder, "fp16"), paper.save(folder)]
+        exports = [paper.save(folder), *([] if args.backend == "torch-cuda" else [paper.export(folder, "fp16")])]
         paper.wrapper.cuda()
     else:
         exports = [paper.export(folder, precision) for precision in ("fp32", "int8")]

@@ -38,7 +38,7 @@ def test_a_specialist_trains_on_mostly_its_own_kind_and_knows_the_other_as_forei
 
     monkeypatch.setattr(TrainingScenes, "collate", counted)
     train(sets, SETTINGS, folder := RunFolder(tmp_path))
-    joint, epoch = 64, 48  # a specialist's epoch is its 40 frames and a ninth more, in whole batches
+    joint, epoch = 64, 36  # a specialist's epoch is its 32 frames and a ninth more, in whole batches
     assert len(drawn) == joint + 4 * epoch
     for surgery, samples in zip(SURGERIES, (drawn[joint : -2 * epoch], drawn[-2 * epoch :]), strict=True):
         assert Counter(samples)[surgery] / len(samples) == pytest.approx(0.9, abs=0.05)
@@ -48,6 +48,20 @@ def test_a_specialist_trains_on_mostly_its_own_kind_and_knows_the_other_as_forei
     assert not torch.equal(
         robot.model.encoder.stem[0].weight, Checkpoint.load(folder.checkpoint).model.encoder.stem[0].weight
     )
+
+
+def test_only_the_specialists_last_epochs_train_on_val(sets, tmp_path, monkeypatch):
+    is_val, collate = [], TrainingScenes.collate
+
+    def counted(scenes, samples):
+        is_val.extend(sample.index >= 64 for sample in samples)
+        return collate(scenes, samples)
+
+    monkeypatch.setattr(TrainingScenes, "collate", counted)
+    train(sets, SETTINGS.changed({"epochs": 2, "held_out_share": 0.5}), folder := RunFolder(tmp_path))
+    joint, epochs = is_val[:128], [is_val[start : start + 36] for start in range(128, len(is_val), 36)]
+    assert not any(joint) and list(map(any, epochs)) == [False, True, False, True]
+    assert folder.of_specialist("robot").held_out.exists() and not folder.held_out.exists()
 
 
 @pytest.mark.slow

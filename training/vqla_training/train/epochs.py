@@ -22,7 +22,7 @@ class Epochs:
         state: dict[str, Any] | None,
     ) -> None:
         """`state` is that of the last finished epoch. The trainer's model must have its weights already."""
-        self.trainer, self.validation, self._folder, self._identity = trainer, validation, folder, identity
+        self.trainer, self.validation, self.folder, self._identity = trainer, validation, folder, identity
         self._epochs, self._held_out_epochs = trainer.settings.epochs, trainer.settings.held_out_epochs
         self._history: list[dict[str, Any]] = state["history"] if state else []
         if state:
@@ -34,18 +34,18 @@ class Epochs:
         accelerator.wait_for_everyone()  # all have looked at the folder before it changes
         if accelerator.is_main_process:
             # The state is saved first, so a kill may have come before the files that follow from it.
-            self._publish() if done else self._folder.clear()
+            self._publish() if done else self.folder.clear()
         hidden = None if accelerator.is_main_process else True
         with tqdm(total=self._epochs * steps, initial=done * steps, unit="step", disable=hidden) as progress:
-            for epoch in range(done, self._epochs):
-                started = time.perf_counter()
-                loss = self.trainer.run_epoch(epoch, progress)
+            started = time.perf_counter()
+            for epoch, loss in enumerate(self.trainer.run_epochs(done, progress), done):
                 if accelerator.is_main_process:
                     entry = {"epoch": epoch + 1, "loss": loss}
                     entry |= self.validation.score_epoch(self.trainer.result(), self._history, self._is_scored(epoch))
                     self._record(entry | {"seconds": round(time.perf_counter() - started, 2)})
                     validation_score = "" if entry["merit"] is None else f", val {entry['merit']:.3f}"
                     progress.write(f"epoch {epoch + 1}/{self._epochs}: loss {loss:.3f}{validation_score}")
+                started = time.perf_counter()
 
     def _is_scored(self, epoch: int) -> bool:
         """Scores that choose nothing are only for the log, so a few will do."""
@@ -54,13 +54,13 @@ class Epochs:
 
     def _record(self, entry: dict[str, Any]) -> None:
         self._history.append(entry)
-        self._folder.save_state(self.trainer.state() | {"identity": self._identity, "history": self._history})
+        self.folder.save_state(self.trainer.state() | {"identity": self._identity, "history": self._history})
         self._publish()
 
     def _publish(self) -> None:
         last, averaged = self._history[-1], self.trainer.result()
         if last["chosen"]:
-            averaged.described(scores={"val": last["val"]} if last["val"] else {}).save(self._folder.checkpoint)
+            averaged.described(scores={"val": last["val"]} if last["val"] else {}).save(self.folder.checkpoint)
         if last["epoch"] == self._held_out_epochs < self._epochs:
-            averaged.save(self._folder.held_out)
-        self._folder.save_log(self._history)
+            averaged.save(self.folder.held_out)
+        self.folder.save_log(self._history)

@@ -25,7 +25,7 @@ from vqla_training.train.epochs import Epochs
 from vqla_training.train.fine_tuning import in_terms_of, with_classes_of, with_those_of
 from vqla_training.train.post_fit import calibrated, for_surgery, with_workflow
 from vqla_training.train.run_folder import RunFolder, Start, frames_hash, run_identity
-from vqla_training.train.screening import with_screening, without_ood_head
+from vqla_training.train.screening import with_screening
 from vqla_training.train.settings import Settings
 from vqla_training.train.trainer import Trainer
 from vqla_training.train.validation import Validation
@@ -101,20 +101,17 @@ def _train(
     for surgery in settings.surgeries if accelerator.is_main_process and start != "resume" else ():
         folder.of_specialist(surgery).clear()  # or else this run, once resumed, would take up an earlier one's
     epochs.run()
-    has_post_fit = bool(epochs.trainer.model.post_fit_modules)
-    if accelerator.is_main_process and has_post_fit:
-        _post_fit(epochs, dataset, folder, views)
-    accelerator.print(f"Wrote {folder.checkpoint}")
-    accelerator.wait_for_everyone()
-    for surgery in settings.surgeries if has_post_fit else ():
-        if settings.specialist_epochs:
+    surgeries, can_calibrate = list(settings.surgeries), epochs.validation.is_large
+    if epochs.trainer.model.post_fit_modules and settings.specialist_epochs:
+        for surgery in surgeries:
+            accelerator.wait_for_everyone()
             epochs = _specialist_epochs(accelerator, surgery, dataset, settings, folder, start, resources, photographs)
             epochs.run()
-            if accelerator.is_main_process:
-                trained = Checkpoint.load(folder.of_specialist(surgery).checkpoint)
-                with_screening(trained, epochs.trainer, views).save(folder.of_surgery(surgery))
-            accelerator.wait_for_everyone()
-        accelerator.print(f"Wrote {folder.of_surgery(surgery)}")
+            _post_fit(epochs, dataset, views, {surgery: folder.of_surgery(surgery)}, can_calibrate)
+    elif epochs.trainer.model.post_fit_modules:
+        _post_fit(epochs, dataset, views, {it: folder.of_surgery(it) for it in surgeries}, can_calibrate)
+    accelerator.print(f"Wrote {folder.checkpoint}")
+    accelerator.wait_for_everyone()
     accelerator.end_training()
 
 
@@ -188,21 +185,26 @@ def _epochs(
     return Epochs(trainer, validation, folder, identity, state)
 
 
-def _post_fit(epochs: Epochs, dataset: Dataset, folder: RunFolder, views: Sequence[ScopeView]) -> None:
+def _post_fit(
+    epochs: Epochs, dataset: Dataset, views: Sequence[ScopeView], surgeries: dict[str, Path], can_calibrate: bool
+) -> None:
     """It starts from nothing each time, so a resumed run ends as an unbroken one does."""
+    if not epochs.trainer.accelerator.is_main_process:
+        return
+    folder = epochs.folder
     final = with_screening(Checkpoint.load(folder.checkpoint), epochs.trainer, views)
     held_out = Checkpoint.load(folder.held_out) if folder.held_out.exists() else final
-    surgeries, can_calibrate = epochs.trainer.settings.surgeries, epochs.validation.is_large
     if not surgeries:
         final = with_workflow(final, dataset)
         final = calibrated(final, held_out, dataset) if can_calibrate else final
     final.save(folder.checkpoint)
-    for surgery in surgeries:
+    for surgery, path in surgeries.items():
         own, data = with_workflow(for_surgery(final, dataset, surgery), dataset), dataset.of_surgery(surgery)
         if can_calibrate and data.split("val"):
             own = calibrated(own, for_surgery(held_out, dataset, surgery), data)
         kept = [it for it in own.description.questions if it.reliable or not it.is_anatomy]
-        own.with_questions(kept, own.description.detector).save(folder.of_surgery(surgery))
+        own.with_questions(kept, own.description.detector).save(path)
+        print(f"Wrote {path}")
 
 
 def _specialist_epochs(
@@ -215,12 +217,12 @@ def _specialist_epochs(
     resources: Resources,
     photographs: Sequence[np.ndarray],
 ) -> Epochs:
-    """One kind's checkpoint trains on, mostly on its own kind. It keeps its calibration, as no frame is unseen now."""
-    settings = settings.changed({"epochs": settings.specialist_epochs, "held_out_share": 1.0})
-    dataset, own_folder = dataset.with_val_in_train(), folder.of_specialist(surgery)
+    """The run's checkpoint trains on, with one kind's questions, and mostly on that kind's frames."""
+    settings = settings.changed({"epochs": settings.specialist_epochs, "specialist_epochs": 0})
+    own_folder = folder.of_specialist(surgery)
     own_folder.check(start)
     set_seed(settings.seed)
-    checkpoint = without_ood_head(Checkpoint.load(folder.of_surgery(surgery)))
+    checkpoint = for_surgery(Checkpoint.load(folder.checkpoint), dataset, surgery)
     identity = run_identity(settings, dataset, checkpoint.text, accelerator.num_processes)
     if state := own_folder.load_state(identity) if start == "resume" else None:
         checkpoint.model.load_state_dict(state["model"])
@@ -235,4 +237,5 @@ def _specialist_epochs(
         photographs,
         speciality=surgery,
     )
-    return Epochs(trainer, Validation(dataset, checkpoint.description, False, None), own_folder, identity, state)
+    validation = Validation(dataset.of_surgery(surgery), checkpoint.description, False, None)
+    return Epochs(trainer, validation, own_folder, identity, state)

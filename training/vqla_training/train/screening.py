@@ -29,15 +29,6 @@ def with_screening(checkpoint: Checkpoint, trainer: Trainer, views: Sequence[Sco
     return checkpoint
 
 
-def without_ood_head(checkpoint: Checkpoint) -> Checkpoint:
-    """That head reads the backbone, so it must be fitted again once the backbone has trained on."""
-    model = checkpoint.model
-    untrained = type(model)(model.config, checkpoint.task, False)
-    for name in model.post_fit_modules:
-        model.get_submodule(name).load_state_dict(untrained.get_submodule(name).state_dict())
-    return checkpoint.described(screens=False)
-
-
 def finds_overlays(checkpoint: Checkpoint, scenes: Sequence[Scene], photographs: Sequence[np.ndarray]) -> bool:
     """Whether its map of panels and insets is good enough for written video to rest on."""
     rng, augment = (

@@ -65,13 +65,16 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
             raise VqlaError(f"{name} is {fault['input']!r}; {cause}" if name else cause) from None
         if settings.protocol == "paper" and settings.batch_size == 1:
             raise VqlaError("batch_size is 1; batch norms need 2 or more pairs")
+        if settings.specialist_epochs and not settings.surgeries:
+            raise VqlaError("specialist_epochs needs [surgeries], which says what each specialist is for")
         if {"model", "held-out"} & settings.surgeries.keys():
             raise VqlaError("a kind of surgery cannot be called model or held-out, as the run's own files are")
         return settings
 
     @property
     def held_out_epochs(self) -> int:
-        return max(1, round(self.held_out_share * self.epochs))
+        """Where specialists follow, it is they that end by training on `val`."""
+        return self.epochs if self.specialist_epochs else max(1, round(self.held_out_share * self.epochs))
 
     def architecture_config(self) -> ModelConfig:
         return ARCHITECTURES[self.model].presets[self.preset].changed(self.config)

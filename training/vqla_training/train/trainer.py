@@ -4,10 +4,12 @@ import ctypes
 import math
 import platform
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from accelerate import Accelerator
@@ -20,7 +22,7 @@ from transformers.optimization import get_cosine_with_min_lr_schedule_with_warmu
 from vqla.errors import VqlaError
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data.augment import Augmenter
-from vqla_training.data.batches import TrainingScenes
+from vqla_training.data.batches import Batch, TrainingScenes
 from vqla_training.data.labels import Dataset, LabelledFrame
 from vqla_training.data.scenes import load_scenes
 from vqla_training.models.contract import Model
@@ -30,6 +32,11 @@ from vqla_training.train.settings import Settings
 MOST_BACKGROUNDS = 600
 SPECIALIST_SHARE = 0.9  # of the samples; the rest keep it able to tell other surgery
 DETAIL = 3  # times the model's size, up to which frames are kept for augmentation to shrink
+
+
+class _Stage(NamedTuple):
+    is_held_out: bool  # `val` is left out
+    is_calm: bool  # augmentation is
 
 
 class Trainer:
@@ -74,7 +81,7 @@ class Trainer:
         )
         samples: float = len(self._scenes_of(0).samples)
         if speciality:
-            samples = sum(frame.coverage.surgery == speciality for frame in frames) / SPECIALIST_SHARE
+            samples = sum(it.coverage.surgery == speciality for it in self._scenes_of(0).scenes) / SPECIALIST_SHARE
         self.steps_per_epoch = math.ceil(samples / settings.batch_size / accelerator.num_processes)
         self.model = checkpoint.model.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         steps = settings.epochs * self.steps_per_epoch
@@ -88,26 +95,42 @@ class Trainer:
         )
         self.objective, self.optimizer = accelerator.prepare(checkpoint.training_wrapper(), optimizer)
 
-    def run_epoch(self, epoch: int, progress: tqdm) -> float:
-        accelerator, batch_size = self.accelerator, self.settings.batch_size
-        scenes = self._scenes_of(epoch)
-        keys = scenes.epoch_keys(epoch, self.steps_per_epoch * batch_size * accelerator.num_processes)
-        own_keys = keys[accelerator.process_index :: accelerator.num_processes]
-        torch.manual_seed(hash((self.settings.seed, epoch, accelerator.process_index)))
-        loader = DataLoader(
-            replace(scenes, augmenter=self._augmenter(epoch, scenes)),
-            batch_size,
-            sampler=own_keys,
+    def run_epochs(self, first: int, progress: tqdm) -> Iterator[float]:
+        """The loss of each, from `first` on. Alike epochs share a loader, whose workers then run ahead."""
+        for _, alike in groupby(range(first, self.settings.epochs), self._stage_of):
+            epochs = list(alike)
+            batches = iter(self._loader(epochs))
+            for epoch in epochs:
+                yield self._run_epoch(epoch, batches, progress)
+
+    def _stage_of(self, epoch: int) -> _Stage:
+        settings = self.settings
+        return _Stage(epoch < settings.held_out_epochs, epoch >= round((1 - settings.calm_share) * settings.epochs))
+
+    def _loader(self, epochs: Sequence[int]) -> DataLoader:
+        scenes, accelerator = self._scenes_of(epochs[0]), self.accelerator
+        count = self.steps_per_epoch * self.settings.batch_size * accelerator.num_processes
+        own = np.s_[accelerator.process_index :: accelerator.num_processes]
+        return DataLoader(
+            replace(scenes, augmenter=self._augmenter(epochs[0], scenes)),
+            self.settings.batch_size,
+            sampler=(key for epoch in epochs for key in scenes.epoch_keys(epoch, count)[own]),
             num_workers=self.workers,
             collate_fn=self.scenes.collate,
+            pin_memory=accelerator.device.type == "cuda",
+            worker_init_fn=_use_one_core,
         )
+
+    def _run_epoch(self, epoch: int, batches: Iterator[Batch], progress: tqdm) -> float:
+        accelerator = self.accelerator
+        torch.manual_seed(hash((self.settings.seed, epoch, accelerator.process_index)))
         self.objective.train()
         for layer in self.model.modules() if self._source else ():
             if isinstance(layer, torch.nn.BatchNorm2d):  # a few frames' statistics would not fit all others
                 layer.eval()
         total = torch.zeros((), device=accelerator.device)
-        for step, batch in enumerate(loader, epoch * self.steps_per_epoch):
-            total += self._step(step, send_to_device(batch, accelerator.device))
+        for step, batch in enumerate(islice(batches, self.steps_per_epoch), epoch * self.steps_per_epoch):
+            total += self._step(step, send_to_device(batch, accelerator.device, non_blocking=True))
             progress.update()
         loss = float(accelerator.reduce(total, "mean")) / self.steps_per_epoch
         if not math.isfinite(loss):
@@ -127,18 +150,17 @@ class Trainer:
         return blended
 
     def _scenes_of(self, epoch: int) -> TrainingScenes:
-        is_held_out = epoch < self.settings.held_out_epochs
-        return replace(self.scenes, scenes=self.scenes.scenes[: self._train_count if is_held_out else None])
+        count = self._train_count if self._stage_of(epoch).is_held_out else None
+        return replace(self.scenes, scenes=self.scenes.scenes[:count])
 
     def _augmenter(self, epoch: int, scenes: TrainingScenes) -> Augmenter | None:
         settings = self.settings
         if not settings.augment:
             return None
-        is_calm = epoch >= round((1 - settings.calm_share) * settings.epochs)
-        changes = settings.augmentation.calmed() if is_calm else settings.augmentation
+        changes = settings.augmentation.calmed() if self._stage_of(epoch).is_calm else settings.augmentation
         return Augmenter(changes, scenes.scenes, scenes.locations_follow_boxes, self.backgrounds, self.photographs)
 
-    def _step(self, step: int, batch: Any) -> torch.Tensor:
+    def _step(self, step: int, batch: Batch) -> torch.Tensor:
         loss = self.objective(batch)
         self.accelerator.backward(loss)
         self.accelerator.clip_grad_norm_(self.model.parameters(), self.settings.largest_gradient)
@@ -160,6 +182,10 @@ class Trainer:
     def load_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+
+def _use_one_core(worker: int) -> None:
+    cv2.setNumThreads(0)
 
 
 def _keep_freed_memory() -> None:

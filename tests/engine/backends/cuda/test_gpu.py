@@ -11,7 +11,7 @@ import onnxruntime as ort
 import pytest
 import torch
 
-from support import CLIP, tiny_checkpoint
+from support import CLIP, read_jsonl, tiny_checkpoint
 from vqla import Engine, Handover, VqlaError
 from vqla.backends.cuda.plans import PACKAGES
 from vqla.imaging.drawings import Clip
@@ -24,6 +24,9 @@ from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
 from vqla_training.evaluation.scoring import run_inference
 from vqla_training.models.wrappers import InferenceWrapper
+from vqla_training.train.run import Resources, train
+from vqla_training.train.run_folder import RunFolder
+from vqla_training.train.settings import Settings
 
 pytestmark = pytest.mark.gpu
 IMAGE = CLIP.draw(80)[0]
@@ -158,3 +161,12 @@ def test_the_automatic_choice_is_the_gpu_unless_the_file_is_for_cpus():
     on_cpu = Engine(bundled.resolve("drawings", bundled.INT8))
     with pytest.raises(VqlaError, match="on the GPU, but"):
         on_cpu.session()(torch.tensor(IMAGE).cuda(), pixel_format="rgb")
+
+
+def test_a_run_on_the_gpu_learns_resumes_and_leaves_a_checkpoint_for_cpus(drawings, tmp_path):
+    settings, folder = Settings(preset="tiny", epochs=8, batch_size=4, precision="bf16"), RunFolder(tmp_path)
+    for start in ("new", "resume"):
+        train(read_dataset(drawings), settings, folder, start, Resources(workers=2))
+    losses = [epoch["loss"] for epoch in read_jsonl(folder.log)]
+    assert len(losses) == 8 and losses[-1] < 0.9 * losses[0]
+    assert_agrees(Engine(folder.checkpoint, backend="torch-cuda"), Checkpoint.load(folder.checkpoint))

@@ -57,7 +57,8 @@ class ImageEncoder(nn.Module):
 
     def train(self, mode: bool = True) -> "ImageEncoder":
         super().train(mode)
-        if self._slow_share < 1:  # `_early` splits the batch, so these norms keep their statistics
+        # `_early` splits a CPU's batch, so these norms keep their statistics.
+        if self._slow_share < 1 and next(self.parameters()).is_cpu:
             self.stem.eval()
             self.stages[0].eval()
         return self

@@ -145,6 +145,8 @@ def test_every_layout_gives_the_same_data(root, layout, saved):
         (write_yolo, "0 0.2 0.3 0.2 0.4", "0 0.2 0.3 0.2 0.4 17"),
         (write_coco, '"width": 200', '"width": null'),
         (write_coco, '"v01_0001.png"', r'"..\\..\\label-studio\\media\\upload\\4\\v01_0001.png"'),
+        (write_coco, '"v01_0001.png"', '"/data/local-files/?d=v01_0001.png"'),
+        (write_coco, '"v01_0001.png"', '"/data/local-files/?d=our%20site%2Fv01_0001.png"'),
         (write_cvat, 'xtl="100" ytl="40" xbr="180" ybr="90"', 'xtl="115" ytl="25" xbr="165" ybr="105" rotation="90"'),
         (
             write_cvat,

@@ -83,6 +83,9 @@ def test_a_workflow_counts_order_duration_and_tools(tmp_path):
     path.write_text("video,kind,name,start_s,end_s\nv,phase,open,9,3")
     with pytest.raises(VqlaError, match="an end after the start"):
         read_workflow([path], ["open"], [])
+    path.write_text("Video,Kind,Name,Start S,End S\nv,phase,opening,3,9")
+    with pytest.raises(VqlaError, match=r"none of the labelled phases \(open\)"):
+        read_workflow([path], ["open"], [])
 
 
 def test_views_that_are_unclear_teach_nothing(tmp_path):
@@ -92,3 +95,12 @@ def test_views_that_are_unclear_teach_nothing(tmp_path):
     path.write_text("video,image,view\nv,a.png,beside")
     with pytest.raises(VqlaError, match="'beside' is not one of"):
         read_views(tmp_path, SPEC)
+    path.write_text("video,image,view\nv,a.png,unclear")
+    with pytest.raises(VqlaError, match="has no view"):
+        read_views(tmp_path, SPEC)
+
+
+def test_columns_may_be_headed_in_words(tmp_path):
+    write_set(folder := tmp_path / "set", "v,a.png,hook,,20,40")
+    (path := folder / "objects.csv").write_text(path.read_text().replace("tip_x,tip_y", "Tip X,tip-y"))
+    assert read_dataset(folder).frames[0].objects[0].tip == (20, 40)

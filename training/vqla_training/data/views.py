@@ -27,4 +27,6 @@ def read_views(folder: Path, spec: InputSpec) -> list[ScopeView]:
         if (is_inside := IS_INSIDE[view]) is not None:
             image, _ = preprocess(read_image(folder / row["image"].replace("\\", "/")), spec)
             views.append(ScopeView(row["video"], image, is_inside))
+    if not views:
+        raise VqlaError(f"{folder / 'views.csv'}: has no view that is inside, outside or a menu; add some")
     return views

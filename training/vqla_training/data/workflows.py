@@ -30,6 +30,8 @@ def read_workflow(paths: Sequence[Path], phases: Sequence[str], tools: Sequence[
             spans[path, row["video"].lower(), row["kind"].lower()].append((start, end, plain_name(row["name"])))
 
     numbers, tool_names = {plain_name(name): at for at, name in enumerate(phases)}, {plain_name(it): it for it in tools}
+    if not any(name in numbers for (*_, kind), rows in spans.items() if kind == "phase" for *_, name in rows):
+        raise VqlaError(f"{paths[0]}: has none of the labelled phases ({', '.join(phases)}); correct or remove it")
     seconds, changes = np.full(len(phases), UNSEEN_S), UNSEEN_CHANGES * (1 - np.eye(len(phases)))
     in_view: defaultdict[str, np.ndarray] = defaultdict(lambda: np.full(len(phases), UNSEEN_S / 2))
     for (path, video, kind), rows in spans.items():

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePath, PureWindowsPath
+from urllib.parse import unquote
 
 from vqla.imaging.images import IMAGE_SUFFIXES
 from vqla_training.data.formats.text import read_lines
@@ -59,6 +60,8 @@ class Folder:
 
     def image_for(self, labels: Path, name: str) -> Path | None:
         """The image called `name`, with any suffix, that lies nearest to the file that labels it."""
+        if link := re.search(r"/local-files/?\?d=/?(.+)", name):  # Label Studio's address for a file on its server
+            name = f"/{unquote(link[1])}"
         given = PureWindowsPath(name)  # which takes either kind of slash
         stem = (given.stem if given.suffix.lower() in IMAGE_SUFFIXES else given.name).lower()
         candidates = self._by_stem.get(stem, {})

@@ -34,8 +34,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = (["" if cell.strip().lower() in NO_VALUE else cell.strip() for cell in row] for row in reader)
         try:
-            names = ([cell.lower() for cell in row] for row in rows)
-            header = next((row for row in names if set(required) <= set(row)), None)
+            header = next((row for row in map(_column_names, rows) if set(required) <= set(row)), None)
             if header is None:
                 continue
             for row in filter(any, rows):
@@ -44,12 +43,17 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[
                 if len(row) <= max(map(header.index, required)):
                     raise csv.Error("the row has fewer cells than the header")
                 row += [""] * (len(header) - len(row))
-                if [cell.lower() for cell in row] != header:  # tables that were joined repeat it
+                if _column_names(row) != header:  # tables that were joined repeat it
                     yield f"{path}, line {reader.line_num}", dict(zip(header, row, strict=False))
         except csv.Error as error:
             raise VqlaError(f"{path}, line {reader.line_num}: {error}; correct or remove the row") from None
         return
     raise VqlaError(f"{path}: no header names the columns {', '.join(required)}; see docs/data.md")
+
+
+def _column_names(row: list[str]) -> list[str]:
+    """`Tip X` is `tip_x`."""
+    return ["_".join(cell.lower().replace("-", " ").split()) for cell in row]
 
 
 def parse_number(cell: str) -> float:

@@ -43,7 +43,7 @@ def build_peer(name: str, frames: Sequence[np.ndarray], folder: Path) -> Callabl
         head: Any = network.model[-1]
         head.export, head.format, head.postprocess = True, "onnx", lambda boxes: boxes.mT  # NumPy is quicker at that
         network(batch[:1])  # it keeps its anchors from the first call
-        graph = ov.convert_model(network, example_input=batch[:1], input=[1, 3, HEIGHT, WIDTH])
+        graph = ov.convert_model(torch.export.export(network, (batch[:1],)), input=[1, 3, HEIGHT, WIDTH])
         steps = ov.preprocess.PrePostProcessor(graph)
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
         steps.input().model().set_layout(ov.Layout("NCHW"))

@@ -38,7 +38,7 @@ QUESTIONS = 6
 ROUNDS = 5  # the contenders take turns, so that a noisy machine slows all alike
 BASELINE = "gvle-lvit, eager PyTorch FP32"
 
-Step = Callable[[np.ndarray], object]
+type Step = Callable[[np.ndarray], object]
 
 
 def main() -> None:

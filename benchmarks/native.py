@@ -22,7 +22,7 @@ from vqla.imaging.preprocessing import InputSpec, preprocess
 from vqla.model import bundled
 from vqla.video import VideoReader
 
-Rows = dict[str, dict[str, float]]
+type Rows = dict[str, dict[str, float]]
 
 
 def main() -> None:
@@ -78,7 +78,8 @@ def agreement(driver: Driver, args: Namespace) -> Rows:
             row["worst_confidence"] = max(row["worst_confidence"], abs(ours.confidence - theirs.confidence))
             if ours.box_xyxy and theirs.box_xyxy:
                 row["boxes"] += 1
-                row["worst_box_px"] = max(row["worst_box_px"], abs(np.subtract(ours.box_xyxy, theirs.box_xyxy)).max())
+                gaps = abs(np.subtract(ours.box_xyxy, theirs.box_xyxy))
+                row["worst_box_px"] = max(row["worst_box_px"], *gaps.tolist())
     return {"agreement": row}
 
 

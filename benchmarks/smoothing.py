@@ -52,7 +52,7 @@ def main() -> None:
     run_command(parser.prog, command)
 
 
-Tracks = Sequence[Sequence[Answer]]  # by question, then by frame
+type Tracks = Sequence[Sequence[Answer]]  # by question, then by frame
 
 
 def runs(track: Sequence[Answer]) -> list[tuple[str, int, int]]:

@@ -44,7 +44,7 @@ extern "C" void launch(void (*kernel)(const vqla_job *, unsigned char *), int bl
 }}
 """
 BACKEND = "stand-in"
-Work = Callable[[], object]
+type Work = Callable[[], object]
 
 
 class StandIn:

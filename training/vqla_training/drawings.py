@@ -36,7 +36,7 @@ def _random_poses(rng: np.random.Generator) -> list[Pose]:
         x, y = rng.uniform(0.08, 0.92, 2)
         if all(np.hypot(x - other.x, y - other.y) > 0.3 for other in poses):
             angle = np.arctan2(0.5 - y, 0.5 - x) + rng.uniform(-1.2, 1.2)
-            opening = rng.choice([rng.uniform(0, 0.2), rng.uniform(0.5, 1)])
+            opening = float(rng.choice([rng.uniform(0, 0.2), rng.uniform(0.5, 1)]))
             poses.append(Pose(str(tool), x, y, angle, rng.uniform(0.14, 0.22), opening))
     return poses
 

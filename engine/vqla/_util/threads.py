@@ -7,10 +7,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 DEPTH = 4
 
@@ -25,7 +21,7 @@ def start_thread(name: str, work: Callable[[], object], daemon: bool = True) -> 
     return thread
 
 
-class LatestSlot(Generic[Item]):
+class LatestSlot[Item]:
     """The newest item wins, for each key. Any thread may put; one iterates, until the slot is closed and empty."""
 
     def __init__(self) -> None:
@@ -66,7 +62,7 @@ class LatestSlot(Generic[Item]):
             return waiting - len(self._items)
 
 
-class Channel(Generic[Item]):
+class Channel[Item]:
     """A short queue between two threads. The producer can finish it, and either can close it."""
 
     def __init__(self, depth: int) -> None:
@@ -123,7 +119,7 @@ class Channel(Generic[Item]):
 
 
 @contextmanager
-def read_ahead(items: Iterable[Item]) -> Iterator[Channel[Item]]:
+def read_ahead[Item](items: Iterable[Item]) -> Iterator[Channel[Item]]:
     """`items`, in order, produced on another thread. Its errors are raised where their item would be."""
     channel: Channel[Item] = Channel(DEPTH)
     thread = channel.start_producer("read", lambda: all(map(channel.put, items)), daemon=False)
@@ -134,7 +130,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Channel[Item]]:
         thread.join()
 
 
-def map_ahead(work: Callable[[Item], Done], items: Iterable[Item], threads: int) -> Generator[Done, None, None]:
+def map_ahead[Item, Done](work: Callable[[Item], Done], items: Iterable[Item], threads: int) -> Generator[Done]:
     """As `map`, on that many threads. Any error is raised where its item would be."""
     pending: deque[Future[Done]] = deque()
     source, failure = iter(items), None
@@ -156,7 +152,7 @@ def map_ahead(work: Callable[[Item], Done], items: Iterable[Item], threads: int)
 
 
 @contextmanager
-def write_behind(write: Callable[[Item], None], depth: int = DEPTH) -> Iterator[Callable[[Item], None]]:
+def write_behind[Item](write: Callable[[Item], None], depth: int = DEPTH) -> Iterator[Callable[[Item], None]]:
     """`write`, called in order on another thread. All that was handed over is written, however the block ends."""
     pending: deque[Future[None]] = deque()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from vqla._util.threads import Done, Item, map_ahead, usable_cores
+from vqla._util.threads import map_ahead, usable_cores
 from vqla.backends import CPU_BACKENDS
 from vqla.engine import Engine, Session
 
@@ -43,7 +43,7 @@ class SessionPool:
         finally:
             self._idle.append(session)
 
-    def map(self, work: Callable[[Session, Item], Done], items: Iterable[Item]) -> Generator[Done, None, None]:
+    def map[Item, Done](self, work: Callable[[Session, Item], Done], items: Iterable[Item]) -> Generator[Done]:
         """The results in order. Close it to end the threads."""
 
         def with_session(item: Item) -> Done:

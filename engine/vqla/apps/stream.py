@@ -27,7 +27,7 @@ from vqla.video.blanking import Privacy
 from vqla.video.recorded.base import Reader
 from vqla.video.writer import VideoWriter, check_video_name
 
-Speculated = tuple[TimedFrame, Inference | None]
+type Speculated = tuple[TimedFrame, Inference | None]
 
 WRITING_DEPTH = 24  # frames, which are written in bursts between the searches for text
 
@@ -121,7 +121,7 @@ class StreamPipeline:
             feeder.join()
             self.dropped = handover.submitted - self.frames_answered + source.skipped
 
-    def _speculated(self, frames: Iterable[TimedFrame], pool: SessionPool | None) -> Generator[Speculated, None, None]:
+    def _speculated(self, frames: Iterable[TimedFrame], pool: SessionPool | None) -> Generator[Speculated]:
         if pool and pool.copies:
             return pool.map(lambda session, timed: (timed, self._video.speculate(session, timed.frame)), frames)
         return ((timed, None) for timed in frames)

@@ -1,10 +1,8 @@
 """Rectangles, and overlaps of xyxy boxes. The functions take arrays or tensors, and broadcast over leading axes."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Boxes = TypeVar("Boxes", bound=Any)
 
 TINY_AREA = 1e-7
 
@@ -27,27 +25,27 @@ class Rectangle(NamedTuple):
         return (self.right - self.left, self.bottom - self.top) * 2
 
 
-def box_area(boxes: Boxes) -> Boxes:
+def box_area[Boxes: Any](boxes: Boxes) -> Boxes:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
-def _overlap_sides(first: Boxes, second: Boxes) -> Boxes:
+def _overlap_sides[Boxes: Any](first: Boxes, second: Boxes) -> Boxes:
     """The width and height of the overlap, negative where there is a gap."""
     return first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])
 
 
-def _overlap_and_union(first: Boxes, second: Boxes) -> tuple[Boxes, Boxes]:
+def _overlap_and_union[Boxes: Any](first: Boxes, second: Boxes) -> tuple[Boxes, Boxes]:
     sides = _overlap_sides(first, second).clip(min=0)
     overlap = sides[..., 0] * sides[..., 1]
     return overlap, box_area(first) + box_area(second) - overlap + TINY_AREA
 
 
-def iou(first: Boxes, second: Boxes) -> Boxes:
+def iou[Boxes: Any](first: Boxes, second: Boxes) -> Boxes:
     overlap, union = _overlap_and_union(first, second)
     return overlap / union
 
 
-def generalized_iou(first: Boxes, second: Boxes) -> Boxes:
+def generalized_iou[Boxes: Any](first: Boxes, second: Boxes) -> Boxes:
     overlap, union = _overlap_and_union(first, second)
     sides = first[..., 2:].clip(min=second[..., 2:]) - first[..., :2].clip(max=second[..., :2])
     hull = sides[..., 0] * sides[..., 1] + TINY_AREA

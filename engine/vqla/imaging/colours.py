@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import cycle
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 # Light, for dark text, and unlike tissue.
 TOOL_COLOURS = (

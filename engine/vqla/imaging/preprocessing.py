@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -14,7 +14,6 @@ from vqla.imaging.boxes import Rectangle
 from vqla.imaging.frames import HostFrame
 
 ResizeFilter = Literal["linear", "antialias"]
-Cropped = TypeVar("Cropped", bound=HostFrame)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def preprocess(frame: HostFrame, spec: InputSpec, roi: Rectangle | None = None) 
     return frame.rgb([_resize(plane[plane_window(plane, frame, roi)], spec) for plane in frame.planes]), roi
 
 
-def crop(frame: Cropped, roi: Rectangle) -> Cropped:
+def crop[Cropped: HostFrame](frame: Cropped, roi: Rectangle) -> Cropped:
     planes: Any = tuple(plane[plane_window(plane, frame, roi)] for plane in frame.planes)
     return replace(frame, planes=planes)
 

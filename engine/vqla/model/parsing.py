@@ -16,7 +16,7 @@ from vqla.model.metadata import STAGE_KINDS, Question
 MOST_READINGS = 256
 REASON_FOR = {word: reason for reason, words in grammar.REASONS.items() for word in words.split()}
 
-Words = tuple[str, ...]
+type Words = tuple[str, ...]
 
 
 class RefusalError(Exception):

@@ -11,7 +11,7 @@ from vqla.errors import VqlaError
 from vqla.model.metadata import NOT_VISIBLE
 
 Status = Literal["ok", "no-signal", "not-surgery", "other-surgery"]
-Corners = tuple[float, float, float, float]
+type Corners = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)

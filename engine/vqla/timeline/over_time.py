@@ -9,7 +9,7 @@ from vqla.model.queries import Query
 from vqla.timeline.lanes import Lane
 from vqla.timeline.legend import clock
 
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 MOST_SPELLED = 8  # intervals in an answer's text
 

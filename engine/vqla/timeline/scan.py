@@ -30,7 +30,7 @@ def scan(
     per_second: float,
     start_s: float | None = None,
     end_s: float = math.inf,
-) -> Generator[Piece, None, None]:
+) -> Generator[Piece]:
     """Short pieces that meet end to end, from `start_s` to `end_s` or to where the recording really ends."""
     rate = float(reader.rate)
     since = reached = reader.start_s if start_s is None else start_s

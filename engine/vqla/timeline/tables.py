@@ -11,7 +11,7 @@ from vqla.model.metadata import STAGE_KINDS
 from vqla.model.results import Tool
 from vqla.timeline.lanes import Lane
 
-Row = Sequence[str | float]
+type Row = Sequence[str | float]
 
 INTERVAL_COLUMNS = ("recording", "kind", "name", "detail", "start_s", "end_s", "duration_s", "confidence")
 TOTAL_COLUMNS = ("recording", "kind", "name", "detail", "intervals", "duration_s", "share_of_seen")

@@ -19,7 +19,7 @@ from vqla.model.query_answers import Listing
 from vqla.model.results import Result
 from vqla.tracking.video_session import VideoSession, check_time
 
-Buffers = tuple[np.ndarray, ...]
+type Buffers = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)

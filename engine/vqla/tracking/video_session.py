@@ -3,7 +3,7 @@
 import logging
 import math
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -22,8 +22,7 @@ from vqla.tracking.steady_borders import SteadyBorders
 from vqla.tracking.tracker import Tracker
 
 STEREO_LAYOUTS: dict[Stereo, tuple[int, int]] = {"side-by-side": (1, 2), "top-bottom": (2, 1)}  # eyes down and across
-Eye = TypeVar("Eye", bound=Frame)
-Inference = tuple[Outputs, Rectangle]
+type Inference = tuple[Outputs, Rectangle]
 
 SEEK_S = 1.0  # a longer step in time, or any step back, is a seek
 CUT_LEVELS = 16  # the mean change of a thumbnail, in grey levels, that marks a cut
@@ -190,7 +189,7 @@ def _differ(before: np.ndarray | None, after: np.ndarray | None) -> bool:
     return before is None or after is None or cv2.norm(before, after, cv2.NORM_L1) > CUT_LEVELS * before.size
 
 
-def one_eye(frame: Eye, stereo: Stereo | None) -> Eye:
+def one_eye[Eye: Frame](frame: Eye, stereo: Stereo | None) -> Eye:
     if stereo is None:
         return frame
     height, width = (-(-side // eyes) for side, eyes in zip(frame.shape, STEREO_LAYOUTS[stereo], strict=True))

@@ -13,7 +13,7 @@ from vqla.model.captions import captions
 from vqla.model.metadata import Description, Question
 from vqla.model.results import Result
 
-Window = tuple[int, int, int, int]
+type Window = tuple[int, int, int, int]
 
 
 class Overlay:

@@ -14,6 +14,7 @@ from support import command, read_jsonl
 from vqla import VqlaError
 from vqla_training.checkpoint import Checkpoint
 from vqla_training.data import read_dataset
+from vqla_training.data.scenes import Scene
 from vqla_training.train import validation
 from vqla_training.train.run import Resources, train
 from vqla_training.train.run_folder import RunFolder
@@ -40,6 +41,15 @@ def test_a_killed_run_resumes_to_the_very_same_weights(drawings, tmp_path):
     train(dataset, settings, killed, "resume")
     assert [entry["loss"] for entry in read_jsonl(killed.log)] == [entry["loss"] for entry in read_jsonl(whole.log)]
     torch.testing.assert_close(load_file(killed.checkpoint), load_file(whole.checkpoint), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
+def test_workers_share_the_scenes_and_change_no_weight(drawings, tmp_path, monkeypatch):
+    monkeypatch.setattr(Scene, "__reduce_ex__", lambda *_: pytest.fail("a scene was copied to a worker"))
+    folders = [RunFolder(tmp_path / str(workers)) for workers in (0, 2)]
+    for folder in folders:
+        train(read_dataset(drawings), TINY, folder, resources=Resources(workers=int(folder.path.name)))
+    torch.testing.assert_close(*(load_file(folder.checkpoint) for folder in folders), rtol=0, atol=0)
 
 
 def test_a_run_is_neither_replaced_nor_resumed_differently(drawings, tmp_path):

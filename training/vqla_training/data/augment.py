@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat
@@ -17,8 +16,6 @@ from vqla_training.data.warping import pixel_counts, refitted, warp
 
 OTHER_SURGERY_SHARE = 0.2  # of pasted instruments, which are drawn from any kind of surgery
 NOT_SURGERY_SHARE = 0.05  # of the samples, where there are photographs
-
-Item = TypeVar("Item")
 
 
 class Augmentation(BaseModel, frozen=True, extra="forbid"):
@@ -118,7 +115,7 @@ class Augmenter:
         return copy_paste_masks(scene, recoloured, chosen, softness=int(rng.choice([2, 3, 3, 5])))
 
 
-def _pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+def _pick[Item](items: Sequence[Item], rng: np.random.Generator) -> Item:
     return items[int(rng.integers(len(items)))]
 
 

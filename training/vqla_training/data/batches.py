@@ -18,7 +18,7 @@ from vqla_training.data.scenes import Scene
 UNKNOWN = -100  # what PyTorch's cross-entropy ignores
 MASK_STEP = 4
 
-Key = tuple[int, ...]  # the epoch, the place in it, and last the sample's number
+type Key = tuple[int, ...]  # the epoch, the place in it, and last the sample's number
 
 
 class ObjectTargets(NamedTuple):

@@ -10,7 +10,7 @@ from vqla.errors import VqlaError
 
 SPLITS = ("train", "val", "test")
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 Role = Literal["tool", "anatomy", "unboxed"]  # the last is an instrument that only a mask shows
 
 

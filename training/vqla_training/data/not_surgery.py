@@ -14,7 +14,7 @@ from vqla_training.data.formats.folder import Folder
 LONGEST_SIDE = 960
 MOST_PHOTOGRAPHS = 2000
 
-Size = tuple[int, int]  # width and height
+type Size = tuple[int, int]  # width and height
 
 
 def read_photographs(folder: Path) -> list[np.ndarray]:

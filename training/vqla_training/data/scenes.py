@@ -1,5 +1,6 @@
 """A labelled frame as a model sees it: the preprocessed image, with boxes in 0..1 of it."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -138,7 +139,8 @@ def load_scenes(
             file.write(image.tobytes())
             shapes.append(image.shape)
         file.flush()
-        images = np.split(np.asarray(np.memmap(file, np.uint8, "r+")), np.prod(shapes, axis=1).cumsum()[:-1])
+        sizes = list(map(math.prod, shapes))
+        images = np.split(np.asarray(np.memmap(file, np.uint8, "r+")), np.cumsum(sizes)[:-1])
     return [replace(it, image=image.reshape(shape)) for it, image, shape in zip(scenes, images, shapes, strict=True)]
 
 

@@ -52,7 +52,7 @@ def _drawing(kind: str, number: int, size: tuple[int, int]) -> np.ndarray:
         "panel": (rng.uniform(0.08, 0.4), rng.choice([1, *rng.uniform(0.08, 0.5, 3)])),
         "text": (rng.uniform(0.1, 0.6), rng.uniform(0.02, 0.16)),
     }[kind]
-    width, height = SCALE * np.maximum(np.multiply(shares, size), 2).astype(int)
+    width, height = SCALE * np.maximum(np.array(shares) * size, 2).astype(int)
     ground, ink = _colour(rng), _colour(rng)
     if kind == "text" or abs(sum(ground) - sum(ink)) < 250:
         ink = (

@@ -14,7 +14,7 @@ from vqla_training.data.scenes import Fact
 
 CALIBRATION_BINS = 10
 
-Truth = list[list[list[Fact] | None]]  # by frame, then by question; see `Scene.facts`
+type Truth = list[list[list[Fact] | None]]  # by frame, then by question; see `Scene.facts`
 
 
 class Reply(NamedTuple):

@@ -13,7 +13,7 @@ from vqla_training.experiments.plan import name_of, published
 from vqla_training.experiments.study import Study
 from vqla_training.train.settings import Settings
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 MEASURED, BEST_EPOCH, BLIND = "measured", "best epoch on these frames", "blind baseline"
 SCORES = ("accuracy", "macro_f", "precision", "recall", "miou", "published_miou")

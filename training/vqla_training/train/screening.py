@@ -44,6 +44,6 @@ def finds_overlays(checkpoint: Checkpoint, scenes: Sequence[Scene], photographs:
         ]
         > 0
     )
-    overlap = (found & covered).sum() / max(1, (found | covered).sum())
+    overlap = int((found & covered).sum()) / max(1, int((found | covered).sum()))
     print(f"The map of panels and insets has an IoU of {overlap:.2f}; written video needs {LEAST_OVERLAY_IOU}.")
     return bool(overlap >= LEAST_OVERLAY_IOU)

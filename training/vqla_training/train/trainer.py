@@ -3,6 +3,7 @@
 import ctypes
 import math
 import platform
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -116,6 +117,8 @@ class Trainer:
             self.settings.batch_size,
             sampler=(key for epoch in epochs for key in scenes.epoch_keys(epoch, count)[own]),
             num_workers=self.workers,
+            # Forked workers share the scenes' scratch file; any other kind gets its own copy of every image.
+            multiprocessing_context="fork" if self.workers and sys.platform == "linux" else None,
             collate_fn=self.scenes.collate,
             pin_memory=accelerator.device.type == "cuda",
             worker_init_fn=_use_one_core,

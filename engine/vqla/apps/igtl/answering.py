@@ -19,7 +19,7 @@ MAX_REPORTS = 32  # different complaints about one peer that are logged
 
 logger = logging.getLogger("vqla")
 
-Publish = Callable[[bytes], None]
+type Publish = Callable[[bytes], None]
 
 
 @dataclass(frozen=True)

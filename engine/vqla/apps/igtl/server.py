@@ -22,7 +22,7 @@ CONNECT_S = 2.0
 
 logger = logging.getLogger("vqla")
 
-Address = tuple[str, int]
+type Address = tuple[str, int]
 
 
 class _Stopped(BaseException):

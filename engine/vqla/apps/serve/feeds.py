@@ -15,7 +15,7 @@ from vqla.tracking.steady_borders import SteadyBorders
 from vqla.tracking.video_session import VideoSession, one_eye
 from vqla.video.recorded.base import Reader
 
-Send = Callable[[bytes], Awaitable[None]]
+type Send = Callable[[bytes], Awaitable[None]]
 
 
 class Playback:
@@ -38,7 +38,7 @@ class Playback:
         self._thread.submit(self._close_reader)
         self._thread.shutdown(wait=False)
 
-    def _messages(self, epoch: int, time_s: float, every_s: float | None) -> Generator[bytes, None, None]:
+    def _messages(self, epoch: int, time_s: float, every_s: float | None) -> Generator[bytes]:
         video, recording, start_s = self._video, self.recording, self.recording.journal.start_s
         self._reader = self._reader or recording.open_reader()
         self._video.reset()
@@ -93,7 +93,7 @@ async def relay(live: Live, table: QuestionTable, send: Send, wanted: asyncio.Se
 
 
 async def _send_when_wanted(
-    messages: Generator[bytes, None, None], thread: ThreadPoolExecutor, send: Send, wanted: asyncio.Semaphore
+    messages: Generator[bytes], thread: ThreadPoolExecutor, send: Send, wanted: asyncio.Semaphore
 ) -> None:
     try:
         while await wanted.acquire() and (message := await asyncio.wrap_future(thread.submit(next, messages, b""))):

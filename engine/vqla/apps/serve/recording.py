@@ -100,7 +100,7 @@ class Recording:
         self._gaps = [(start, end) for start, end in parts if start < end]
 
 
-def frames_from(reader: Reader, time_s: float, every_s: float | None) -> Generator[TimedFrame, None, None]:
+def frames_from(reader: Reader, time_s: float, every_s: float | None) -> Generator[TimedFrame]:
     """The frames from the one on show at that time. In damage or a pause, that is the last one before it."""
     frames = _from_last_before(reader.frames(time_s - (every_s or 1 / reader.rate), every_s=every_s), time_s)
     first = next(frames, None)

@@ -20,7 +20,7 @@ from vqla.apps.serve.questions import QuestionTable
 from vqla.apps.serve.recording import Recording
 from vqla.errors import QuestionError
 
-Message = dict[str, Any]
+type Message = dict[str, Any]
 
 MOST_FRAMES_ASKED = 64
 MOST_COLUMNS = 8192

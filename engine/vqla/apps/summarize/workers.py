@@ -19,8 +19,8 @@ from vqla.timeline.scan import decoding_threads
 
 CONNECT_S = 10
 
-Submit = Callable[[Task, Callable[[float], object]], Future[Summary]]
-Workers = Callable[[Scanner, int], AbstractContextManager[Submit]]  # given the number of recordings
+type Submit = Callable[[Task, Callable[[float], object]], Future[Summary]]
+type Workers = Callable[[Scanner, int], AbstractContextManager[Submit]]  # given the number of recordings
 
 _opening = threading.Lock()
 

@@ -30,7 +30,7 @@ from vqla.imaging.frames import DeviceFrame, Frame, HostFrame, YuvFrame, frame_f
 from vqla.model.metadata import Description
 from vqla.model.results import Outputs
 
-Step = Callable[[], None]
+type Step = Callable[[], None]
 
 
 class Network(ABC):
@@ -45,7 +45,7 @@ class Network(ABC):
         return partial(stream.replay, stream.capture(step, resources))
 
 
-Bind = Callable[[dict[str, Slot], int, int], Network]  # slots, their block's address, the stream's handle
+type Bind = Callable[[dict[str, Slot], int, int], Network]  # slots, their block's address, the stream's handle
 
 
 class GpuRunner:

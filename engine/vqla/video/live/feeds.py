@@ -34,8 +34,8 @@ SRT_PROGRAM = "srt-live-transmit"  # PyAV's FFmpeg is built without SRT
 
 logger = logging.getLogger("vqla")
 
-Frames = Generator[TimedFrame, None, None]
-Packets = Generator[av.Packet, None, None]
+type Frames = Generator[TimedFrame]
+type Packets = Generator[av.Packet]
 
 
 class Feed:

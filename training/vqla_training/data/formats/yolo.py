@@ -15,7 +15,7 @@ from vqla_training.data.labels import SPLITS, Box, Dataset
 
 LARGEST_FRACTION = 2  # boxes may overshoot, but a number past this is in pixels
 
-About = dict[str, Any]
+type About = dict[str, Any]
 
 
 def read_yolo(path: Path) -> Dataset | None:

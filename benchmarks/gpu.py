@@ -27,6 +27,7 @@ NEEDED = (
     "platformdirs",
     "pydantic",
     "pytest",
+    "xdist",
     "rapidfuzz",
     "safetensors",
     "timm",
@@ -48,7 +49,9 @@ def main() -> None:
         sys.exit(f"gpu.py: {args.output}: already exists; add --overwrite to replace it")
 
     if missing := [name for name in NEEDED if not is_installed(name)]:
-        sys.exit(f"gpu.py: cannot import {', '.join(missing)}; install the packages of vqla's train extra, and pytest")
+        sys.exit(
+            f"gpu.py: cannot import {', '.join(missing)}; install the packages of vqla's train extra, and pytest-xdist"
+        )
 
     deadline, failed = time.monotonic() + args.seconds, False
     report: dict[str, Any] = {"benchmark": {}, "tests": {}}

@@ -68,10 +68,10 @@ def test_a_needle_driver_is_found_inside_a_real_captures_borders(shared):
 @pytest.mark.parametrize(
     ("name", "data", "any_name", "named"),
     [
-        ("laparoscopic", "laparoscopic", 0.74, 0.70),
-        ("laparoscopic", "cholec80", 0.76, 0.74),
+        ("laparoscopic", "laparoscopic", 0.75, 0.72),
+        ("laparoscopic", "cholec80", 0.78, 0.77),
         ("robotic", "robotic", 0.74, 0.44),
-        ("robotic", "robotic-xi", 0.90, 0.47),
+        ("robotic", "robotic-xi", 0.90, 0.54),
     ],
 )
 def test_a_bundled_models_detection_stays_above_its_floor(shared, name, data, any_name, named):

@@ -2,6 +2,7 @@
 
 import _thread
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,15 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 PATIENCE_S = 1  # `timeout` signals twice at once, and people press twice
+
+
+def repeat_swallowed_interrupt(unraisable: Any) -> None:
+    """A `sys.unraisablehook`. Python drops an interrupt that lands in a finalizer, and the command would run on."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        return sys.__unraisablehook__(unraisable)
+    ours = signal.getsignal(signal.SIGTERM) is signal.default_int_handler  # a background job ignores SIGINT
+    # Later, or it would land in this hook and be dropped again.
+    threading.Timer(0.05, _thread.interrupt_main, [signal.SIGTERM if ours else signal.SIGINT]).start()
 
 
 class DeferredInterrupt(AbstractContextManager["DeferredInterrupt"]):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from vqla._util.text import first_line, without_secrets
+from vqla.cli.interrupts import repeat_swallowed_interrupt
 from vqla.errors import VqlaError
 
 INTERRUPTED = 130  # the exit status after Ctrl-C or SIGTERM
@@ -28,6 +29,7 @@ def run_command(program: str, command: Callable[[], None]) -> None:
     logger = logging.getLogger("vqla")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())
+    sys.unraisablehook = repeat_swallowed_interrupt
     try:
         command()
         sys.stdout.flush()
